@@ -1,0 +1,27 @@
+import pytest
+
+from benchmarks import data, report
+
+
+def pytest_addoption(parser):
+    parser.addoption("--quick", action="store_true", help="small inputs: checks, but says little")
+    parser.addoption("--locomo", help="an .npz of LoCoMo embeddings, in place of generated ones")
+    parser.addoption("--ratios", help="append the table of ratios to this file")
+
+
+def pytest_configure(config):
+    data.locomo_path = config.getoption("locomo")
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_terminal_summary(terminalreporter, config):
+    table = report.table(config._benchmarksession.benchmarks)
+    terminalreporter.write_line(table)
+    if path := config.getoption("ratios"):
+        with open(path, "a", encoding="utf-8") as file:  # noqa: PTH123
+            print(table, file=file)
+
+
+def pytest_benchmark_group_stats():
+    """Leave out pytest-benchmark's own tables, one for each race."""
+    return []

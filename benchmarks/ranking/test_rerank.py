@@ -1,0 +1,43 @@
+from datetime import datetime, timedelta
+from operator import itemgetter
+
+import ebbing
+from benchmarks import data
+from benchmarks.harness import OURS, race
+
+CURVES = {name: (curve.rate, curve.floor) for name, curve in data.TABLE.curves.items()}
+
+
+def plain(hits, now):
+    now = now.timestamp()
+    scored = []
+    for hit in hits:
+        age = max(0.0, (now - datetime.fromisoformat(hit["created_at"]).timestamp()) / 86_400)
+        rate, floor = CURVES[hit["memory_type"]]
+        scored.append((hit["similarity"] * max(floor, 1 - age / 365 * rate), age, hit))
+    scored.sort(key=itemgetter(0), reverse=True)
+    return scored
+
+
+@race(
+    "`rerank`, {rows:,} dicts with ISO times and type names",
+    {"Python": 2},
+    cases=[
+        {"rows": 1, "peers": {"Python": None}},
+        {"rows": 10, "peers": {"Python": 1}},
+        {"rows": 50},
+        {"rows": 1000},
+        {"rows": 100_000, "peers": {"Python": None}},
+    ],
+)
+def test_rerank(rows):
+    similarity, age, codes = data.hits(rows)
+    hits = [
+        {"similarity": s, "created_at": (data.NOW - timedelta(a)).isoformat(), "memory_type": name}
+        for s, a, name in zip(similarity.tolist(), age, data.type_names(codes), strict=True)
+    ]
+    return {
+        OURS: lambda: ebbing.rerank(hits, now=data.NOW),
+        "Python": lambda: plain(hits, data.NOW),
+        "answer": lambda hits: [h[0] if type(h) is tuple else h.adjusted_similarity for h in hits],
+    }

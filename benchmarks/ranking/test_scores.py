@@ -1,0 +1,100 @@
+import numpy as np
+
+import ebbing
+from benchmarks import data, peers
+from benchmarks.harness import OURS, race
+
+HALF_LIFE = ebbing.Exponential(30, floor=0.2)
+
+
+@race(
+    "`adjusted_similarity`, {rows:,} rows, encoded types",
+    {"NumPy": None},
+    cases=[{"rows": 100}, {"rows": 10_000}, {"rows": 1_000_000, "peers": {"NumPy": 3}}],
+    levels=True,
+)
+def test_table(rows):
+    similarity, age, codes = data.hits(rows)
+    types = data.TABLE.encode(data.type_names(codes))
+    return {
+        OURS: lambda: ebbing.adjusted_similarity(similarity, age, types),
+        "NumPy": lambda: similarity * peers.table_factor(age, codes),
+    }
+
+
+@race(
+    "`adjusted_similarity`, {rows:,} rows, exponential",
+    {"NumPy": 2},
+    cases=[{"rows": 100, "peers": {"NumPy": None}}, {"rows": 1_000_000}],
+    levels=True,
+)
+def test_exponential(rows):
+    similarity, age, _ = data.hits(rows)
+    return {
+        OURS: lambda: ebbing.adjusted_similarity(similarity, age, decay=HALF_LIFE),
+        "NumPy": lambda: similarity * np.maximum(0.2, np.exp(age * (-np.log(2) / 30))),
+    }
+
+
+@race(
+    "`adjusted_similarity`, {rows:,} names in a list",
+    {"a dict and NumPy": 2},
+    cases=[{"rows": 100_000}],
+)
+def test_names(rows):
+    similarity, age, codes = data.hits(rows)
+    names = data.type_names(codes)
+    code_of = {name: code for code, name in enumerate(data.TYPES)}.__getitem__
+    return {
+        OURS: lambda: ebbing.adjusted_similarity(similarity, age, names),
+        "a dict and NumPy": lambda: (
+            similarity * peers.table_factor(age, np.fromiter(map(code_of, names), np.intp, rows))
+        ),
+    }
+
+
+@race("`adjusted_similarity`, one scalar call", {"Python": 1})
+def test_scalar():
+    curves = {name: (curve.rate, curve.floor) for name, curve in data.TABLE.curves.items()}
+    adjusted = ebbing.adjusted_similarity
+
+    def plain(similarity, age, memory_type):
+        rate, floor = curves[memory_type]
+        return similarity * max(floor, 1 - age / 365 * rate)
+
+    return {
+        OURS: lambda: adjusted(0.87, 45.0, "decision"),
+        "Python": lambda: plain(0.87, 45.0, "decision"),
+    }
+
+
+@race(
+    "`top_k`, k={k} of {rows:,}, {order}",
+    {"NumPy": None},
+    cases=[
+        {"rows": 100, "k": 10, "order": "random"},
+        {"rows": 10_000, "k": 10, "order": "random"},
+        {"rows": 1_000_000, "k": 10, "order": "random", "peers": {"NumPy": 10}},
+        {"rows": 1_000_000, "k": 10, "order": "ascending", "peers": {"NumPy": 1}},
+        {"rows": 1_000_000, "k": 100_000, "order": "random"},
+        {"rows": 1_000_000, "k": 1_000_000, "order": "random", "peers": {"NumPy": 1}},
+    ],
+    levels=True,
+)
+def test_top_k(rows, k, order):
+    similarity, age, codes = data.hits(rows)
+    if order == "ascending":
+        rising = np.argsort(similarity * peers.table_factor(age, codes))
+        similarity, age, codes = similarity[rising], age[rising], codes[rising]
+    types = data.TABLE.encode(data.type_names(codes))
+
+    def with_numpy():
+        scores = similarity * peers.table_factor(age, codes)
+        top = peers.best(scores, k)
+        return ebbing.Ranking(top, similarity[top], scores[top], age[top])
+
+    return {
+        OURS: lambda: ebbing.top_k(similarity, age, types, k=k),
+        "NumPy": with_numpy,
+        "answer": lambda ranking: ranking.ids,
+    }

@@ -1,0 +1,1 @@
+"""The one place where users' times, columns and records become arrays."""

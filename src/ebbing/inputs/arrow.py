@@ -1,0 +1,87 @@
+"""Reads Arrow and Polars columns where they lie."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ebbing.inputs._arrow import Chunk, open_column
+from ebbing.inputs._objects import Encoder
+from ebbing.inputs.forms import Coded, Form, Zoned, objects
+from ebbing.kernels.interface import Column, Piece
+
+_UNITS = {"s": "s", "m": "ms", "u": "us", "n": "ns"}
+# Arrow's format strings, without what follows a colon.
+_DTYPES = {
+    "n": "f8",
+    "b": "?",
+    **dict(zip("cCsSiIlLefg", "i1 u1 i2 u2 i4 u4 i8 u8 f2 f4 f8".split(), strict=True)),  # noqa: SIM905
+    "tdD": "M8[D]",
+    "tdm": "M8[ms]",
+    **{f"ts{letter}": f"M8[{unit}]" for letter, unit in _UNITS.items()},
+    **{f"tD{letter}": f"m8[{unit}]" for letter, unit in _UNITS.items()},
+}
+_TEXT_OFFSET_SIZES = {"u": 4, "U": 8, "vu": 0}
+
+
+def read_arrow(column: Any) -> Form:
+    """Read an object that offers `__arrow_c_array__` or `__arrow_c_stream__`."""
+    kind, dictionary_kind, chunks = open_column(column)
+    chunks = [chunk for chunk in chunks if chunk.shape[0]]
+    if not chunks:
+        return []
+    if (dictionary_kind or kind).partition(":")[0] not in _DTYPES.keys() | _TEXT_OFFSET_SIZES:
+        # Decimals, structs and the like have no plain buffer; their library makes the objects.
+        return list(column.to_pylist() if hasattr(column, "to_pylist") else column)
+    if dictionary_kind is None:
+        return _form(kind, chunks)
+
+    encoder = Encoder()
+    pieces = []
+    for chunk in chunks:
+        labels = _form(dictionary_kind, [chunk.dictionary])
+        if isinstance(labels, Zoned):
+            return list(column.to_pylist() if hasattr(column, "to_pylist") else column)
+        shared = encoder.objects(objects(labels))
+        piece = _piece(kind, chunk)
+        if not np.array_equal(shared, np.arange(len(shared))):
+            piece = piece._replace(values=shared.take(piece.values, mode="clip"))
+        pieces.append(piece)
+    return Coded(Column(*pieces), encoder.labels)
+
+
+def _form(kind: str, chunks: list[Chunk]) -> Form:
+    if kind in _TEXT_OFFSET_SIZES:
+        encoder = Encoder()
+        pieces = [Piece(_text_codes(encoder, _TEXT_OFFSET_SIZES[kind], chunk)) for chunk in chunks]
+        return Coded(Column(*pieces), encoder.labels)
+    kind, _, zone = kind.partition(":")
+    return (Zoned if zone else Column)(*[_piece(kind, chunk) for chunk in chunks])
+
+
+def _present_bits(chunk: Chunk) -> NDArray[np.uint8] | None:
+    rows, first, nulls, _ = chunk.shape
+    return chunk.buffer(0, (first + rows + 7) // 8) if nulls and chunk.has_buffer(0) else None
+
+
+def _piece(kind: str, chunk: Chunk) -> Piece:
+    rows, first, _, _ = chunk.shape
+    stop = first + rows
+    values: NDArray[Any]
+    if kind == "n":
+        return Piece(np.broadcast_to(np.nan, rows))
+    if kind == "b":
+        bits = chunk.buffer(1, (stop + 7) // 8)[first // 8 :]
+        values = np.unpackbits(bits, bitorder="little").view(np.bool_)[first % 8 :][:rows]
+    elif kind == "tdD":
+        values = chunk.buffer(1, stop * 4).view(np.int32)[first:].astype(_DTYPES[kind])
+    else:
+        dtype = np.dtype(_DTYPES[kind])
+        values = chunk.buffer(1, stop * dtype.itemsize).view(dtype)[first:]
+    return Piece(values, None, _present_bits(chunk), first)
+
+
+def _text_codes(encoder: Encoder, offset_size: int, chunk: Chunk) -> NDArray[np.int32]:
+    rows, first, _, buffer_count = chunk.shape
+    buffers = [_present_bits(chunk), *[chunk.buffer(n, 0) for n in range(1, buffer_count)]]
+    return encoder.arrow_text(rows, offset_size, buffers, first)

@@ -1,0 +1,121 @@
+"""Recognises every kind of column, without importing the library that made it."""
+
+from collections.abc import Iterable, Mapping, Set
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ebbing.inputs._objects import Encoder
+from ebbing.inputs.arrow import read_arrow
+from ebbing.inputs.forms import Coded, Form, Zoned, objects, taken
+from ebbing.kernels.interface import Column, Piece, Source
+
+
+def as_form(values: Any, name: str) -> Form | None:
+    """Reduce a column to one of the forms. A single value gives None."""
+    if type(values) is list:
+        return values
+    if type(values) is np.ndarray:
+        return _from_array(values, name)
+    if isinstance(values, Coded | Column):
+        return values
+    if values is None or isinstance(values, str | bytes | float | int | np.generic):
+        return None
+    if isinstance(values, Mapping | Set) or len(getattr(values, "shape", ())) > 1:
+        raise _not_a_column(values, name)
+    if hasattr(values, "isna") and hasattr(values, "dtype"):
+        return _from_pandas(getattr(values, "array", values), name)
+    if isinstance(values, np.ndarray):
+        return _from_masked(values, name)
+    if hasattr(values, "__arrow_c_stream__") or hasattr(values, "__arrow_c_array__"):
+        return read_arrow(values)
+    if hasattr(values, "__array__"):
+        return _from_array(np.asarray(values), name)
+    return list(values) if isinstance(values, Iterable) else None
+
+
+def as_column(values: Any, name: str) -> Form:
+    """As `as_form`, with a single value as a column of one row."""
+    form = as_form(values, name)
+    return [single(values)] if form is None else form
+
+
+def single(value: Any) -> Any:
+    """Unwrap an array of no dimensions."""
+    if getattr(value, "ndim", None) != 0 or isinstance(value, np.generic):
+        return value
+    return None if np.ma.is_masked(value) else np.asarray(value)[()]
+
+
+def is_null(value: Any) -> bool:
+    """Recognise None, and NumPy's and pandas' stand-ins for it."""
+    if value is None or type(value).__name__ in {"NAType", "NaTType", "MaskedConstant"}:
+        return True
+    return isinstance(value, float | np.generic) and bool(value != value)
+
+
+def value_at(form: Form, row: int) -> Any:
+    """Return one row's value, to show in an error."""
+    return objects(taken(form, np.array([row])))[0]
+
+
+def shared_length(**sources: Source | Form) -> int | None:
+    """Return the length that the columns share, or None if all are single values."""
+    rows, first = None, ""
+    for name, source in sources.items():
+        if source is None or isinstance(source, float):
+            continue
+        length = len(source.codes if isinstance(source, Coded) else source)
+        if rows is None:
+            rows, first = length, name
+        elif length != rows:
+            raise ValueError(
+                f"{name} has {length} rows but {first} has {rows}; columns must be of equal length"
+            )
+    return rows
+
+
+def _from_array(array: NDArray[Any], name: str) -> Form | None:
+    if array.ndim == 0:
+        return None
+    if array.ndim > 1:
+        raise _not_a_column(array, name)
+    if array.dtype.kind in "fiubmM":
+        return array
+    if array.dtype.kind in "US":
+        encoder = Encoder()
+        return Coded(encoder.fixed_width(array), encoder.labels)
+    values: list[Any] = array.tolist()
+    return values
+
+
+def _from_masked(array: Any, name: str) -> Form | None:
+    """Read a NumPy subclass or a nullable pandas array; both keep their nulls in `_mask`."""
+    if not hasattr(array, "_mask"):
+        return _from_array(np.asarray(array), name)
+    form = _from_array(np.asarray(np.ma.getdata(array)), name)
+    mask = np.ma.getmask(array)
+    if form is None or mask is np.ma.nomask:
+        return form
+    if isinstance(form, np.ndarray):
+        return Column(Piece(form, np.asarray(mask)))
+    return [None if hidden else value for value, hidden in zip(objects(form), np.asarray(mask), strict=True)]
+
+
+def _from_pandas(array: Any, name: str) -> Form | None:
+    # pandas speaks Arrow only when PyArrow is installed, and copies to do so.
+    dtype = array.dtype
+    if getattr(dtype, "storage", None) == "pyarrow":
+        return read_arrow(array.__arrow_array__())
+    if hasattr(array, "categories"):
+        return Coded(array.codes, list(array.categories))
+    if getattr(dtype, "tz", None) is not None:
+        return Zoned(Piece(np.asarray(array, dtype=dtype.base)))
+    return _from_masked(array, name)
+
+
+def _not_a_column(values: Any, name: str) -> Exception:
+    if hasattr(values, "shape"):
+        return ValueError(f"{name} has the shape {values.shape}; it must be one-dimensional")
+    return TypeError(f"{name} is a {type(values).__name__}; it must be a list, an array or a Series")

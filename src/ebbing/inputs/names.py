@@ -1,0 +1,109 @@
+"""Reads names, such as memory types and tiers, whatever their letter case or outer spaces."""
+
+from enum import Enum
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ebbing.inputs._objects import Encoder, tidy_names
+from ebbing.inputs.column import as_form, is_null, single
+from ebbing.inputs.errors import located
+from ebbing.inputs.forms import Coded, Form, floats, joined
+from ebbing.inputs.numbers import stripped
+from ebbing.kernels.interface import NO_NAMES, Names
+
+# No name is tidied to this, since it has a capital.
+UNREADABLE_NAME = "Unreadable"
+
+
+class TypeCodes:
+    """Memory types as small integers, with the names that they stand for.
+
+    `DecayTable.encode` makes them. They work with any table, and are indexed like an array.
+    """
+
+    __slots__ = ("_column",)
+
+    def __init__(self, memory_types: Any) -> None:
+        codes, names = read_names(memory_types, "memory_type")
+        distinct = {name: code for code, name in enumerate(dict.fromkeys(filter(None, names)))}
+        merged = Coded(floats(codes), list(names)).spread([distinct.get(n, -1) for n in names], -1)
+        self._column = Names(merged.astype(np.min_scalar_type(-len(distinct) - 1)), tuple(distinct))
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The distinct names."""
+        return self._column.names
+
+    @property
+    def codes(self) -> NDArray[Any]:
+        """For each row its position in `names`, or -1 for a null."""
+        return np.asarray(self._column.codes)
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    def __getitem__(self, rows: Any) -> Any:
+        codes = self.codes[rows]
+        if codes.ndim == 0:
+            return self.names[codes] if codes >= 0 else None
+        part = object.__new__(TypeCodes)
+        part._column = Names(codes, self.names)
+        return part
+
+    def __repr__(self) -> str:
+        return f"<TypeCodes: {len(self)} rows of {', '.join(self.names)}>"
+
+
+def tidy(label: Any) -> str:
+    """Return a name in lower case without outer spaces; a null is the empty name."""
+    if isinstance(label, Enum):
+        label = label.value
+    if isinstance(label, bytes):
+        label = label.decode(errors="replace")
+    if isinstance(label, str):
+        return stripped(label).casefold()
+    return "" if is_null(label) else UNREADABLE_NAME
+
+
+def read_names(values: Any, name: str) -> Names:
+    """Read an argument: a name, a column of names, or `TypeCodes`."""
+    if values is None:
+        return NO_NAMES
+    if type(values) is TypeCodes:
+        return values._column
+    if type(values) is str:
+        return Names(0.0, (tidy(values),))
+    form = as_form(values, name)
+    coded = as_coded([single(values)] if form is None else form)
+    names = tidy_names(coded.labels, tidy)
+    if UNREADABLE_NAME in names:
+        for label in coded.labels:
+            if tidy(label) == UNREADABLE_NAME and (row := coded.first_row(label)) is not None:
+                raise not_a_name(name, None if form is None else row, label)
+    return Names(0.0 if form is None else coded.codes, names)
+
+
+def read_name_field(form: Form) -> Names:
+    """Read a table's field, where what is not a name becomes UNREADABLE_NAME."""
+    codes, labels = as_coded(form)
+    return Names(codes, tidy_names(labels, tidy))
+
+
+def as_coded(form: Form) -> Coded:
+    """Find a column's distinct values. Numbers are no names, so they share the first one's label."""
+    if isinstance(form, Coded):
+        return form
+    if isinstance(form, list):
+        encoder = Encoder()
+        return Coded(encoder.objects(form), encoder.labels)
+    present = ~np.isnan(floats(form))
+    return Coded(present.astype(np.int8) - 1, list(joined(form)[present][:1]))
+
+
+def not_a_name(name: str, row: int | None, value: Any) -> TypeError:
+    return TypeError(
+        f"{located(name, row, value)}; it must be a name such as 'fact'. "
+        "Integers could be anyone's enum: pass the names, or DecayTable.encode(names)"
+    )

@@ -1,0 +1,120 @@
+"""Reads numbers, lengths of time and masks."""
+
+import math
+from datetime import date, timedelta
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ebbing.inputs import _objects
+from ebbing.inputs.column import as_column, as_form, is_null, single
+from ebbing.inputs.errors import located
+from ebbing.inputs.forms import Coded, Form, Numeric, dtype_of, floats, objects
+from ebbing.kernels.interface import UNREADABLE, Column, Piece, Source
+
+_DAY = timedelta(days=1)
+
+
+def read_numbers(values: Any, name: str, *, days: bool = False) -> Source:
+    """Read an argument. One in `days` takes timedeltas too."""
+    if values is None or type(values) is float:
+        return values
+    if type(values) is np.ndarray and values.ndim == 1 and values.dtype.kind in "fiub":
+        return values
+    form = as_form(values, name)
+    if form is None:
+        return _number(name, days, single(values), None)
+    if isinstance(form, Coded) and all(isinstance(label, float | int) for label in form.labels):
+        return form.spread(np.array(form.labels, np.float64), np.nan)
+    if isinstance(form, Coded | list):
+        return _objects.numbers(objects(form), partial(_number, name, days))
+
+    dtype = dtype_of(form)
+    if dtype.kind == "m" and days:
+        pieces = form.pieces if isinstance(form, Column) else (Piece(form),)
+        return Column(*pieces, divisor=_ticks_per_day(dtype, name))
+    if dtype.kind in "mM" and len(form):
+        raise _wrong_kind(name, days, 0, objects(form)[0], is_date=dtype.kind == "M")
+    return form
+
+
+def read_number_field(form: Form) -> Numeric:
+    """Read a table's field, where a number may be saved as text and junk is UNREADABLE."""
+    if isinstance(form, list):
+        return _objects.numbers(form, _field_number)
+    if isinstance(form, Coded):
+        return form.spread(_objects.numbers(form.labels, _field_number), np.nan)
+    if dtype_of(form).kind in "mM":
+        return np.where(np.isnan(floats(form)), np.nan, UNREADABLE)
+    return form
+
+
+def read_mask(values: Any, name: str) -> Source:
+    """Read booleans and nulls, and nothing else: 0 and 1 could as well be row numbers."""
+    form = as_column(values, name)
+    if isinstance(form, Coded | list):
+        values = objects(form)
+        if all(kind in {bool, np.bool_} for kind in set(map(type, values))):
+            return np.array(values, np.bool_)
+        for row, value in enumerate(values):
+            if not (isinstance(value, bool | np.bool_) or is_null(value)):
+                raise TypeError(f"{located(name, row, value)}; it must be True, False or None")
+        return np.array([not is_null(value) and bool(value) for value in values])
+    if dtype_of(form).kind != "b" and not np.isnan(floats(form)).all():
+        raise TypeError(f"{name} has the dtype {dtype_of(form)}; it must be a boolean mask")
+    return form
+
+
+def _number(name: str, days: bool, value: Any, row: int | None) -> float:
+    if is_null(value):
+        return math.nan
+    if days and isinstance(value, timedelta):
+        return value / _DAY
+    if days and isinstance(value, np.timedelta64):
+        return int(value.astype(np.int64)) / _ticks_per_day(value.dtype, name)
+    number = _as_float(value)
+    if number is None:
+        raise _wrong_kind(name, days, row, value, is_date=isinstance(value, date | np.datetime64))
+    return number
+
+
+def _field_number(value: Any, _row: int) -> float:
+    if isinstance(value, str):
+        try:
+            return float(stripped(value) or "nan")
+        except ValueError:
+            return UNREADABLE
+    number = math.nan if is_null(value) else _as_float(value)
+    return UNREADABLE if number is None else number
+
+
+def stripped(text: str) -> str:
+    """Drop outer spaces, and the byte-order mark that starts some files."""
+    return str.lstrip(text, "\ufeff").strip()
+
+
+def _as_float(value: Any) -> float | None:
+    if isinstance(value, np.generic) and value.dtype.kind not in "fiub":
+        return None
+    if not hasattr(value, "__float__") or getattr(value, "ndim", 0):
+        return None
+    try:
+        return float(value)
+    except OverflowError:
+        return math.inf if value > 0 else -math.inf
+    except (TypeError, ValueError):
+        return None
+
+
+def _ticks_per_day(dtype: np.dtype[Any], name: str) -> float:
+    unit, count = np.datetime_data(dtype)
+    if unit in {"Y", "M", "generic"}:
+        raise TypeError(f"{name} has the dtype {dtype}, which is no fixed number of days")
+    return float(np.timedelta64(1, "D") / np.timedelta64(count, unit))  # type: ignore[call-overload]
+
+
+def _wrong_kind(name: str, days: bool, row: int | None, value: Any, *, is_date: bool) -> TypeError:
+    wanted = "a number of days or a timedelta" if days else "a number"
+    hint = "; days_since() turns dates into days" if days and is_date else ""
+    return TypeError(f"{located(name, row, value)}; it must be {wanted}{hint}")

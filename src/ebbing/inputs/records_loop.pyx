@@ -1,0 +1,61 @@
+# Takes one field out of every record.
+
+from cpython.dict cimport PyDict_CheckExact
+
+from collections.abc import Mapping
+
+cdef object ABSENT = object()
+
+
+cdef class Step:
+    """Looks one name up in records, and remembers how the last kind of record wanted it done."""
+
+    cdef object name
+    cdef object position
+    cdef type kind
+    cdef bint is_mapping
+    cdef bint has_items
+
+    def __cinit__(self, name):
+        self.name = name
+        self.position = int(name) if isinstance(name, int) or name.isdecimal() else None
+
+    cdef take(self, record):
+        if type(record) is not self.kind:
+            self.kind = type(record)
+            self.is_mapping = isinstance(record, Mapping)
+            self.has_items = hasattr(self.kind, "__getitem__") and not isinstance(record, str)
+        if self.is_mapping:
+            return record.get(self.name, ABSENT)
+        if self.position is None:
+            value = getattr(record, self.name, ABSENT)
+            if value is not ABSENT:
+                return value
+        if not self.has_items:
+            return ABSENT
+        try:
+            return record[self.name if self.position is None else self.position]
+        except (LookupError, TypeError, ValueError):
+            return ABSENT
+
+
+def pluck(list records, tuple path, /):
+    cdef list values = [None] * len(records)
+    cdef list steps = None
+    cdef Py_ssize_t row, depth
+    cdef bint found = not values
+    for row in range(len(values)):
+        value = records[row]
+        for depth in range(len(path)):
+            if PyDict_CheckExact(value):
+                value = (<dict>value).get(path[depth], ABSENT)
+            else:
+                if steps is None:
+                    steps = [Step(name) for name in path]
+                value = (<Step>steps[depth]).take(value)
+            if value is ABSENT:
+                break
+        else:
+            values[row] = value
+            found = True
+    return values if found else None

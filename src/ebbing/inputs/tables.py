@@ -1,0 +1,161 @@
+"""Finds fields in lists of records, dicts of arrays and data frames."""
+
+import dataclasses
+from collections.abc import Container, Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from ebbing.inputs._objects import pluck
+from ebbing.inputs.column import as_form, shared_length
+from ebbing.inputs.fields import Columns, Path
+from ebbing.inputs.forms import Coded, Form, objects
+from ebbing.inputs.names import TypeCodes, tidy
+
+# An error lists the fields of this many records.
+_SAMPLE = 100
+
+
+class Records:
+    """A table that is a list of the caller's dicts or objects."""
+
+    def __init__(self, records: list[Any]) -> None:
+        self.records = records
+
+    def __len__(self) -> int:
+        return len(self.records)
+
+    def find(self, path: Path) -> Form | None:
+        return pluck(self.records, path)
+
+    def names(self) -> list[Any]:
+        return list(dict.fromkeys(n for record in self.records[:_SAMPLE] for n in _names(record)))
+
+    def rows(self, positions: Sequence[int]) -> list[Any]:
+        return [self.records[position] for position in positions]
+
+
+class Frame:
+    """A table that is held as named columns."""
+
+    def __init__(self, frame: Any, names: Iterable[Any]) -> None:
+        self._frame = frame
+        self._names = list(names)
+
+    def __len__(self) -> int:
+        return len(self._frame[self._names[0]]) if self._names else 0
+
+    def find(self, path: Path) -> Form | None:
+        if path[0] not in self._names:
+            return None
+        values = self._frame[path[0]]
+        if isinstance(values, TypeCodes):
+            return Coded(values.codes, list(values.names))
+        form = as_form(values, str(path[0]))
+        if form is None:
+            raise TypeError(f"{path[0]} is one value, not a column; for one record, pass [record]")
+        return pluck(objects(form), path[1:]) if path[1:] else form
+
+    def names(self) -> list[Any]:
+        return self._names
+
+    def rows(self, positions: Sequence[int]) -> list[Any]:
+        """Return rows as dicts."""
+        at = np.asarray(positions, np.intp)
+        columns = [_take(self._frame[name], at) for name in self._names]
+        return [dict(zip(self._names, row, strict=True)) for row in zip(*columns, strict=True)]
+
+
+def as_table(table: Any) -> Records | Frame:
+    if type(table) is list:
+        return Records(table)
+    if isinstance(table, Mapping):
+        return Frame(table, table)
+    if isinstance(table, np.ndarray) and table.dtype.names:
+        return Frame(table, table.dtype.names)
+    if hasattr(table, "columns") and hasattr(table, "shape"):
+        return Frame(table, getattr(table, "column_names", None) or table.columns)
+    if isinstance(table, Iterable) and not isinstance(table, str | bytes):
+        return Records(list(table))
+    raise TypeError(
+        f"a {type(table).__name__} is not a table; pass a list of dicts or objects, "
+        "a dict of arrays, or a pandas, Polars or Arrow table"
+    )
+
+
+def read_fields(
+    table: Records | Frame, columns: Columns, wanted: Iterable[str], optional: Container[str] = ()
+) -> dict[str, Form]:
+    """Return the fields that are not None in `columns`, or say which are nowhere to be found."""
+    found: dict[str, Form] = {}
+    absent = []
+    for field in wanted:
+        if path := columns._paths.get(field):
+            form = table.find(path)
+            if form is not None or (form := _find_loosely(table, path)) is not None:
+                found[field] = form
+            elif field not in optional:
+                absent.append(field)
+        elif (function := getattr(columns, field)) is not None:
+            found[field] = list(map(function, table.rows(range(len(table)))))
+    if absent and len(table):
+        raise absent_fields(absent, columns, table.names())
+    if type(table) is Frame:
+        shared_length(**found)
+    return found | {field: [] for field in absent} if absent else found
+
+
+def absent_fields(absent: list[str], columns: Columns, names: Sequence[Any]) -> ValueError:
+    from difflib import get_close_matches  # slow to import
+
+    taken = set(columns._paths.values())
+    spare = [name for name in names if isinstance(name, str) and (name,) not in taken]
+    guesses: dict[str, Any] = {
+        field: (get_close_matches(field, spare, 1) or ["..."])[0] for field in absent
+    }
+    looked_for = ", ".join(f"{field} (looked for {getattr(columns, field)!r})" for field in absent)
+    return ValueError(
+        f"no row has: {looked_for}. The fields there are: {', '.join(map(str, names))}. "
+        f"Pass columns={dataclasses.replace(columns, **guesses)!r}, "
+        "with None for a field that really does not exist"
+    )
+
+
+def respelled(name: str | int, names: Iterable[Any]) -> Any:
+    """Return the one name that differs only in letter case or outer spaces, or None."""
+    matches = [other for other in names if isinstance(other, str) and tidy(other) == tidy(name)]
+    return matches[0] if len(matches) == 1 else None
+
+
+def _find_loosely(table: Records | Frame, path: Path) -> Form | None:
+    """Look for a name with dots in it, or a header as someone typed it."""
+    name = ".".join(map(str, path))
+    form = table.find((name,))
+    if form is None and (name := respelled(name, table.names())) is not None:
+        return table.find((name,))
+    return form
+
+
+def _names(record: Any, depth: int = 2) -> list[Any]:
+    if hasattr(record, "keys"):
+        fields = {key: record[key] for key in record.keys()}  # noqa: SIM118
+    elif type(record) in {tuple, list}:
+        fields = dict(enumerate(record))
+    else:
+        slots = getattr(record, "_fields", None) or getattr(record, "__slots__", ())
+        own = [*slots, *getattr(record, "__dict__", ())]
+        fields = {name: getattr(record, name, None) for name in own if not name.startswith("_")}
+    names = list(fields)
+    for name, value in fields.items():
+        if depth and (isinstance(value, dict) or isinstance(name, int)):
+            names += [f"{name}.{inner}" for inner in _names(value, depth - 1)]
+    return names
+
+
+def _take(column: Any, at: np.ndarray[Any, Any]) -> list[Any]:
+    if not hasattr(column, "take"):
+        return [column[position] for position in at.tolist()]
+    part = column.take(at)
+    if isinstance(part, np.ndarray) and part.dtype.kind in "mM":
+        return list(part)
+    return list(part.to_pylist() if hasattr(part, "to_pylist") else part.tolist())

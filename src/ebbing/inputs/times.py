@@ -1,0 +1,191 @@
+"""Reads times in every form that backends hold them, as instants or as ages."""
+
+import math
+import re
+import time
+from datetime import UTC, date, datetime, timedelta, tzinfo
+from functools import partial
+from typing import Any, overload
+
+import numpy as np
+
+from ebbing import kernels
+from ebbing.inputs import _objects
+from ebbing.inputs.column import as_form, is_null, single, value_at
+from ebbing.inputs.errors import located
+from ebbing.inputs.forms import Coded, Form, Numeric, Zoned, dtype_of, floats
+from ebbing.inputs.hints import Many, Time
+from ebbing.inputs.numbers import read_number_field, stripped
+from ebbing.inputs.zones import read_zone, to_utc
+from ebbing.kernels import threads
+from ebbing.kernels.interface import (
+    MICROS_PER_DAY,
+    UNREADABLE,
+    YEAR_1971,
+    YEAR_10000,
+    Column,
+    Floats,
+    Piece,
+    Times,
+)
+
+MICROS_PER_UNIT = {"s": 1e6, "ms": 1e3, "us": 1.0, "ns": 1e-3}
+_UNIT_WORDS = {"s": "seconds", "ms": "milliseconds", "us": "microseconds", "ns": "nanoseconds"}
+EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+# A date, then perhaps a time and a zone, with the spaces that databases and people put between.
+_LOOSE_ISO = (
+    r"(\d{4}-?(?:\d\d-?\d\d|W\d\d-?\d))(?:(?:T|\s+)(\d[\d:.,]*)\s*(?:UTC|GMT)?([+-][\d:]+)?\s*(Z|UTC|GMT)?)?"
+)
+
+
+@overload
+def days_since(  # type: ignore[overload-overlap]
+    timestamps: Time | None, *, now: Time | None = ..., unit: str = ..., tz: tzinfo | str = ...
+) -> float: ...
+@overload
+def days_since(
+    timestamps: Many, *, now: Time | None = ..., unit: str = ..., tz: tzinfo | str = ...
+) -> Floats: ...
+def days_since(
+    timestamps: Any, *, now: Time | None = None, unit: str = "s", tz: tzinfo | str = UTC
+) -> float | Floats:
+    """Return the fractional days from each timestamp until now.
+
+    Parameters
+    ----------
+    timestamps : time or column of times
+        Datetimes, dates, datetime64, ISO 8601 text or epoch numbers, mixed freely.
+    now : time, optional
+        In any of the same forms. The default is the clock, read once.
+    unit : {"s", "ms", "us", "ns"}
+        The unit of epoch numbers. It is never guessed.
+    tz : tzinfo or str
+        The zone of times that carry none. The host's zone is never used.
+
+    Returns
+    -------
+    float or ndarray
+        NaN for a missing time, and 0 for one in the future.
+    """
+    unit, zone = read_unit(unit), read_zone(tz)
+    moment = read_now(now, unit, zone)
+    form = as_form(timestamps, "timestamps")
+    column = [single(timestamps)] if form is None else form
+    ages, bad_row = resolve(read_times(column, unit, zone), moment)
+    if bad_row >= 0:
+        row = None if form is None else bad_row
+        raise time_error("timestamps", row, value_at(column, bad_row), unit)
+    return float(ages[0]) if form is None else ages
+
+
+def read_unit(unit: Any) -> str:
+    if isinstance(unit, str) and (name := unit.strip().lower()) in MICROS_PER_UNIT:
+        return name
+    raise ValueError(f"unit is {unit!r}; it must be one of: {', '.join(MICROS_PER_UNIT)}")
+
+
+def read_now(now: Any, unit: str = "s", tz: tzinfo = UTC, name: str = "now") -> float:
+    """Read one time that must be there, or the clock if it is None."""
+    if now is None:
+        return float(time.time_ns() // 1000)
+    if isinstance(now, datetime):
+        instant = _objects.instant(now, tz)
+    else:
+        instant = resolve(read_times([single(now)], unit, tz))[0].item()
+    if not math.isfinite(instant) or instant == 0:
+        raise time_error(name, None, now, unit)
+    return instant
+
+
+def read_times(form: Form, unit: str, tz: tzinfo) -> Times:
+    """Describe a column of times to the kernels, converting only what they cannot read."""
+    if isinstance(form, list):
+        moments, epochs = _objects.instants(form, tz, _clean)
+        if epochs is None:
+            return Times(moments)
+        times = Times(epochs, MICROS_PER_UNIT[unit], epoch=True)
+        if moments is None:
+            return times
+        return Times(np.where(np.isnan(epochs), moments, resolve(times)[0]))
+    if isinstance(form, Coded):
+        return Times(form.spread(resolve(read_times(form.labels, unit, tz))[0], np.nan))
+
+    kind = dtype_of(form).kind
+    if kind in "fiu":
+        return Times(form, MICROS_PER_UNIT[unit], epoch=True)
+    if kind != "M":
+        return Times(np.where(np.isnan(floats(form)), np.nan, UNREADABLE))
+    wall = _datetime64_times(form)
+    return wall if tz is UTC or isinstance(form, Zoned) else Times(to_utc(resolve(wall)[0], tz))
+
+
+def resolve(times: Times, now: float | None = None) -> tuple[Floats, int]:
+    """Return instants, or ages in days if given `now`, and the first unreadable row or -1."""
+    result = np.empty(len(times.ticks))  # type: ignore[arg-type]
+    if len(result) < threads.MAX_PART:
+        return result, kernels.active.read_times(times, now, result, 0, 1)
+    bad_rows = threads.run(partial(kernels.active.read_times, times, now, result), len(result))
+    return result, next((row for row in bad_rows if row >= 0), -1)
+
+
+def as_datetime(instant: float) -> datetime:
+    return EPOCH + timedelta(microseconds=instant)
+
+
+def time_error(name: str, row: int | None, value: Any, unit: str, if_missing: str = "") -> ValueError | TypeError:
+    """Say why a value is not a usable time."""
+    start = located(name, row, value)
+    cleaned = _clean(value)
+    if isinstance(cleaned, datetime) or math.isnan(cleaned) or cleaned == 0:
+        return ValueError(f"{start}, which is a missing time; give it one{if_missing}")
+    if math.isfinite(cleaned):
+        year = 1970 + math.floor(cleaned / (MICROS_PER_DAY * 365.2425) * MICROS_PER_UNIT[unit])
+        fitting = [
+            (abs(math.log(cleaned * micros / read_now(None))), other)
+            for other, micros in MICROS_PER_UNIT.items()
+            if YEAR_1971 <= cleaned * micros < YEAR_10000
+        ]
+        advice = f'pass unit="{min(fitting)[1]}"' if fitting else "no unit puts it in 1971 to 9999"
+        return ValueError(f"{start}, which as {_UNIT_WORDS[unit]} is the year {year:.6g}; {advice}")
+    error = ValueError if isinstance(value, str | float) else TypeError
+    return error(
+        f"{start}; it must be a datetime, an epoch number or ISO 8601 text "
+        "such as 2026-01-31T09:30:00Z"
+    )
+
+
+def _datetime64_times(column: Numeric) -> Times:
+    tick, count = np.datetime_data(dtype_of(column))
+    if tick in {"Y", "M", "generic"}:
+        pieces = column.pieces if isinstance(column, Column) else (Piece(column),)
+        days = [piece._replace(values=piece.values.astype("M8[D]")) for piece in pieces]
+        return Times(Column(*days), MICROS_PER_DAY)
+    return Times(column, float(np.timedelta64(count, tick) / np.timedelta64(1, "us")))  # type: ignore[call-overload]
+
+
+def _clean(value: Any) -> datetime | float:
+    """Turn an unusual time into a datetime or an epoch number: NaN if missing, else UNREADABLE."""
+    if is_null(value):
+        return math.nan
+    if isinstance(value, np.datetime64):
+        value = value.astype("M8[us]").item()  # an integer if no datetime can hold it
+        return value if isinstance(value, datetime) else UNREADABLE
+    if isinstance(value, date):
+        return value if isinstance(value, datetime) else datetime(value.year, value.month, value.day)
+    if isinstance(value, bool | np.bool_):
+        return UNREADABLE
+    if isinstance(value, bytes):
+        value = value.decode(errors="replace")
+    if isinstance(value, str):
+        text = stripped(value).upper()
+        if text == "INFINITY":  # PostgreSQL's "never"
+            return datetime.max.replace(microsecond=0, tzinfo=UTC)
+        if not text.isdecimal() and (match := re.fullmatch(_LOOSE_ISO, text)):
+            day, clock, offset, _ = match.groups()
+            zone = offset or ("Z" if text.endswith(("Z", "UTC", "GMT")) else "")
+            try:
+                return datetime.fromisoformat(f"{day}T{clock}{zone}" if clock else day)
+            except ValueError:
+                return UNREADABLE
+    return float(floats(read_number_field([value]))[0])

@@ -1,0 +1,91 @@
+"""The interface of every level. A kernel that takes `part` does that share of the rows."""
+
+from typing import Any
+
+from numpy.typing import NDArray
+
+from ebbing.kernels.interface import (
+    Floats,
+    Integers,
+    Names,
+    Policy,
+    Ranked,
+    Request,
+    Selection,
+    Source,
+    Stored,
+    Times,
+    Weights,
+)
+
+def read_floats(source: Source, rows: int) -> Floats: ...
+def read_times(times: Times, now: float | None, result: Floats, part: int, parts: int) -> int:
+    """Write instants, or ages if given `now`. Return the first unreadable row, or -1."""
+
+def retention(
+    arguments: tuple[Source, ...],
+    weights: Weights,
+    until_cold: bool,
+    out: Floats,
+    part: int,
+    parts: int,
+) -> None: ...
+def retention_at_once(
+    age: object,
+    count: object,
+    since: object,
+    salience: object,
+    actors: object,
+    weights: Weights,
+    until_cold: bool,
+    workers: object,
+    /,
+) -> float | Floats | None: ...
+def adjusted(
+    similarity: Source,
+    age_days: Source,
+    types: Names,
+    importance: Source,
+    policy: Policy,
+    result: Floats,
+    part: int,
+    parts: int,
+) -> None: ...
+def adjusted_at_once(
+    similarity: object,
+    age_days: object,
+    memory_type: object,
+    importance: object,
+    policy: Policy,
+    workers: object,
+    /,
+) -> float | None: ...
+def select(similarity: Source, rows: int, request: Request, part: int, parts: int) -> Selection:
+    """Return matches that include this part's k best."""
+
+def rank(selection: Selection, k: int, order: Integers | None, /) -> Ranked:
+    """Sort a selection, which is used up. Ties go to the lower `order`, or the earlier row."""
+
+def search(
+    vectors: NDArray[Any],
+    query: NDArray[Any],
+    cosine: bool,
+    request: Request,
+    part: int,
+    parts: int,
+) -> Selection: ...
+def store(
+    vectors: NDArray[Any], cosine: bool, arrays: Stored, first_row: int, part: int, parts: int
+) -> None: ...
+def search_stored(
+    arrays: Stored,
+    queries: NDArray[Any],
+    cosine: bool,
+    rows: Integers | None,
+    created: Floats,
+    now: float,
+    request: Request,
+    part: int,
+    parts: int,
+) -> list[Selection]:
+    """Search the given stored rows, or all. `created` and `request` describe just those."""

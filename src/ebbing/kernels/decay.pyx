@@ -1,0 +1,270 @@
+# The decay curves and the adjusted similarity. formulas.py states both.
+
+cimport cython
+cimport numpy as cnp
+from cpython.mem cimport PyMem_Free, PyMem_Malloc
+from libc.math cimport INFINITY
+from libc.stdint cimport uint64_t
+
+from ebbing.kernels import interface
+
+
+cdef extern from "lanes.h" nogil:
+    void pick8 "eb_pick8"(const double* table, const uint64_t* codes, double* out)
+
+cdef Check SIMILARITY = Check(interface.SIMILARITY)
+cdef Check IMPORTANCE = Check(interface.IMPORTANCE)
+
+cdef enum:
+    LINEAR, EXPONENTIAL, GAUSSIAN, POWER_LAW, KINDS
+
+# The fields of interface.Shape.
+cdef enum:
+    KIND, SCALE, FLOOR, GRACE_DAYS, EXPONENT, STRETCH, FIELDS
+
+cdef enum:
+    PICK8_TYPES = 16
+
+cdef struct Blend:
+    bint is_on
+    double similarity
+    double recency
+    double importance
+
+
+cdef inline Blend blend_of(policy) except *:
+    weights = (<tuple>policy)[2]
+    if weights is None:
+        return Blend(False, 1.0, 1.0, 0.0)
+    return Blend(True, field(weights, 0), field(weights, 1), field(weights, 2))
+
+
+cdef inline void factors(
+    int kind, const double* age_days, double** shape, Py_ssize_t n, double* out
+) noexcept nogil:
+    """max(floor, curve(age)) for curves of one kind, given a block of each field of their shapes."""
+    cdef const double* scale = shape[SCALE]
+    cdef const double* floor = shape[FLOOR]
+    cdef const double* grace_days = shape[GRACE_DAYS]
+    cdef double[BLOCK] x
+    cdef double years, longest = INFINITY if kind == POWER_LAW else <double>MAX_HALVINGS
+    cdef Py_ssize_t i
+    if kind == LINEAR:
+        for i in range(n):
+            years = at_least(age_days[i] - grace_days[i], 0.0) / 365.0
+            out[i] = at_least(1.0 - years * scale[i], floor[i])
+        return
+
+    for i in range(n):
+        x[i] = at_most(at_least(age_days[i] - grace_days[i], 0.0) / scale[i], longest)
+    if kind == POWER_LAW:
+        power_law(x, shape[STRETCH], shape[EXPONENT], n)
+    else:
+        if kind == GAUSSIAN:
+            for i in range(n):
+                x[i] = at_most(x[i] * x[i], MAX_HALVINGS)
+        half_to_the(x, n)
+    for i in range(n):
+        out[i] = at_least(x[i], floor[i])
+
+
+cdef inline void power_law(
+    double* half_lives, const double* stretch, const double* exponent, Py_ssize_t n
+) noexcept nogil:
+    cdef double[BLOCK] logs
+    cdef Py_ssize_t i
+    for i in range(n):
+        logs[i] = half_lives[i] = stretch[i] * half_lives[i]
+    log_of_sum(logs, n, 1.0)
+    for i in range(n):
+        half_lives[i] = exponent[i] * logs[i] if half_lives[i] < INFINITY else INFINITY
+    fade(1.0, half_lives, n, half_lives)
+
+
+cdef inline double one_factor(double* fields, Py_ssize_t stride, double age_days) noexcept nogil:
+    cdef double* shape[FIELDS]
+    cdef double value
+    cdef Py_ssize_t f
+    for f in range(FIELDS):
+        shape[f] = fields + f * stride
+    factors(<int>fields[0], &age_days, shape, 1, &value)
+    return value
+
+
+cdef inline double standing_of(double recency, double importance, Blend blend) noexcept nogil:
+    """All that a score takes from a memory apart from its similarity."""
+    return blend.recency * recency + blend.importance * importance
+
+
+cdef inline double adjust(double similarity, double standing, Blend blend) noexcept nogil:
+    """The score. It never falls as either argument rises, which is what makes bounds safe."""
+    if blend.is_on:
+        return blend.similarity * similarity + standing
+    return similarity * standing if similarity > 0.0 else similarity
+
+
+@cython.final
+@cython.no_gc
+cdef class Decay:
+    """A policy, bound to the types and importances of the rows that it scores."""
+
+    cdef Blend blend
+    cdef Reader codes
+    cdef Reader importance
+    cdef Py_ssize_t last_code  # the fallback's
+    cdef double* table  # each field of each type's curve, `width` to a field
+    cdef Py_ssize_t width
+    cdef bint[FIELDS] varies
+    cdef bint[KINDS] has_kind
+    cdef double* shape[FIELDS]  # each field of each row's curve
+    cdef double* out
+
+    def __dealloc__(self):
+        PyMem_Free(self.table)
+
+    cdef int tabulate(self, policy, tuple names, Py_ssize_t rows) except -1:
+        shapes, fallback, _ = <tuple>policy
+        cdef Py_ssize_t code, f
+        cdef double* values
+        self.last_code = len(names) if shapes else 0
+        self.width = max(self.last_code + 1, <Py_ssize_t>PICK8_TYPES)
+        self.table = <double*>PyMem_Malloc(
+            (FIELDS * self.width + (FIELDS + 1) * BLOCK + 8) * sizeof(double)
+        )
+        if self.table == NULL:
+            raise MemoryError
+        for code in range(self.last_code + 1):
+            shape = (<dict>shapes).get(names[code], fallback) if code < self.last_code else fallback
+            for f in range(FIELDS):
+                values = self.table + f * self.width
+                values[code] = field(shape, f)
+                self.varies[f] |= values[code] != values[0]
+            self.has_kind[<int>self.table[code]] = True
+
+        self.out = <double*>aligned(self.table + FIELDS * self.width)
+        for f in range(FIELDS):
+            self.shape[f] = self.out + (f + 1) * BLOCK
+            if not self.varies[f]:
+                fill(self.shape[f], min(rows, <Py_ssize_t>BLOCK), self.table[f * self.width])
+        return 0
+
+    cdef void pick_shapes(self, Py_ssize_t start, Py_ssize_t n) noexcept nogil:
+        cdef const double* codes = self.codes.read(start, n)
+        cdef uint64_t[BLOCK + 8] clamped
+        cdef double last = self.last_code
+        cdef uint64_t code
+        cdef const double* values
+        cdef double* out
+        cdef Py_ssize_t i, f
+        for i in range(n):
+            # As bits, a negative number and a NaN are both above every valid code.
+            code = min(bits_of(codes[i]), bits_of(last))
+            clamped[i] = bits_of(real_of(code) + ROUNDER) - bits_of(ROUNDER)
+        for i in range(8):
+            clamped[n + i] = 0
+        for f in range(FIELDS):
+            if not self.varies[f]:
+                continue
+            values = self.table + f * self.width
+            out = self.shape[f]
+            if self.width == PICK8_TYPES:
+                for i in range(0, n, 8):
+                    pick8(values, &clamped[i], out + i)
+            else:
+                for i in range(n):
+                    out[i] = values[clamped[i]]
+
+    cdef const double* standings(
+        self, const double* age_days, Py_ssize_t start, Py_ssize_t n, const double* importance
+    ) noexcept nogil:
+        cdef bint mixed = self.varies[KIND]
+        cdef double* out = self.out
+        cdef Blend blend = self.blend
+        cdef const double* kinds = self.shape[KIND]
+        cdef double[BLOCK] some
+        cdef Py_ssize_t i
+        cdef int kind
+        if self.last_code:
+            self.pick_shapes(start, n)
+        for kind in range(KINDS):
+            if self.has_kind[kind]:
+                factors(kind, age_days, self.shape, n, &some[0] if mixed else out)
+                if mixed:
+                    for i in range(n):
+                        out[i] = some[i] if kinds[i] == kind else out[i]
+        if blend.is_on:
+            for i in range(n):
+                out[i] = standing_of(out[i], importance[i], blend)
+        return out
+
+    cdef double highest_standing(self, double age_days) noexcept nogil:
+        """A standing that no row of this age or more exceeds."""
+        cdef double recency = 0.0 if self.width == PICK8_TYPES else 1.0
+        cdef Py_ssize_t code
+        for code in range(min(self.last_code + 1, <Py_ssize_t>PICK8_TYPES)):
+            recency = at_least(one_factor(self.table + code, self.width, age_days), recency)
+        # Rounding can lift a curve by an ulp as it falls.
+        return standing_of(at_most(recency + 1e-12, 1.0), 1.0, self.blend)
+
+
+cdef Decay decay_of(policy, types, importance, Py_ssize_t rows):
+    cdef Decay self = Decay.__new__(Decay)
+    codes, names = <tuple>types
+    self.blend = blend_of(policy)
+    self.codes = reader(codes, rows, ANY)
+    self.importance = reader(importance if self.blend.importance > 0.0 else 0.0, rows, IMPORTANCE)
+    self.tabulate(policy, names, rows)
+    return self
+
+
+def adjusted(
+    similarity, age_days, types, importance, policy, cnp.ndarray result,
+    Py_ssize_t part, Py_ssize_t parts,
+):
+    cdef Py_ssize_t rows = cnp.PyArray_SIZE(result)
+    cdef double* out = <double*>data_of(result, cnp.NPY_FLOAT64, rows)
+    cdef Reader raw = reader(similarity, rows, SIMILARITY)
+    cdef Reader age = reader(age_days, rows, AGE)
+    cdef Decay decay = decay_of(policy, types, importance, rows)
+    cdef Blend blend = decay.blend
+    cdef Py_ssize_t i, start, n
+    cdef Walk walk = in_order(rows, part, parts)
+    cdef const double* values
+    cdef const double* standing
+    with nogil:
+        while next_block(&walk):
+            start, n = walk.start, walk.n
+            values = raw.read(start, n)
+            standing = decay.standings(age.read(start, n), start, n, decay.importance.read(start, n))
+            for i in range(n):
+                out[start + i] = adjust(values[i], standing[i], blend)
+    raise_first_bad((raw, age, decay.importance))
+
+
+@cython.binding(False)
+def adjusted_at_once(similarity, age_days, memory_type, importance, policy, workers, /):
+    cdef Py_ssize_t rows = plain_rows(similarity, SCALARS if is_one(workers) else NOT_PLAIN)
+    if plain_rows(importance, plain_rows(age_days, rows)) != SCALARS:
+        return None
+    if memory_type is None:
+        shape = (<tuple>policy)[1]
+    elif type(memory_type) is not str:
+        return None
+    elif (<tuple>policy)[0]:
+        shape = (<dict>(<tuple>policy)[0]).get(memory_type)
+        if shape is None:
+            return None
+    else:
+        shape = (<tuple>policy)[1]
+
+    cdef Blend blend = blend_of(policy)
+    cdef double raw = scalar(similarity), age = scalar(age_days)
+    cdef double weight = scalar(importance) if blend.importance > 0.0 else 0.0
+    if breaks(SIMILARITY.limits, raw) | breaks(AGE.limits, age) | breaks(IMPORTANCE.limits, weight):
+        return None
+    cdef double[FIELDS] fields
+    cdef Py_ssize_t f
+    for f in range(FIELDS):
+        fields[f] = field(shape, f)
+    cdef double recency = one_factor(fields, 1, age)
+    return adjust(raw, standing_of(recency, weight, blend), blend)

@@ -1,0 +1,169 @@
+"""What the kernels take and raise. The compiled levels and their twin share these."""
+
+import math
+import sys
+from collections.abc import Mapping
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats: TypeAlias = NDArray[np.float64]
+Integers: TypeAlias = NDArray[np.int64]
+Booleans: TypeAlias = NDArray[np.bool_]
+
+
+class Piece(NamedTuple):
+    """A run of numbers in someone else's memory, with its nulls as they mark them."""
+
+    values: NDArray[Any]
+    missing: Booleans | None = None
+    present_bits: NDArray[np.uint8] | None = None
+    first_bit: int = 0
+
+
+class Column:
+    """Pieces end to end. A kernel reads each value as a float64 over `divisor`, a null as NaN."""
+
+    __slots__ = ("divisor", "pieces")
+
+    def __init__(self, *pieces: Piece, divisor: float = 1.0) -> None:
+        self.pieces = pieces
+        self.divisor = divisor
+
+    def __len__(self) -> int:
+        return sum([len(piece.values) for piece in self.pieces])
+
+
+# A float stands for that value in every row, and None for a null in every row.
+Source: TypeAlias = float | NDArray[Any] | Column | None
+
+
+class Names(NamedTuple):
+    """A name for each row. A code that is null or outside `names` means no name."""
+
+    codes: Source
+    names: tuple[str, ...]
+
+
+NO_NAMES = Names(None, ())
+
+# Floats, like the rest of a Shape, so that a kernel unpacks them all alike.
+LINEAR, EXPONENTIAL, GAUSSIAN, POWER_LAW = 0.0, 1.0, 2.0, 3.0
+
+
+class Shape(NamedTuple):
+    """One curve. `scale` is a line's rate and any other curve's half-life."""
+
+    kind: float
+    scale: float
+    floor: float
+    grace_days: float = 0.0
+    exponent: float = 0.0
+    stretch: float = 0.0
+
+
+class Policy(NamedTuple):
+    """A curve for each memory type; `weights` (similarity, recency, importance) make it a blend."""
+
+    shapes: Mapping[str, Shape]
+    fallback: Shape
+    weights: tuple[float, float, float] | None = None
+
+
+class Weights(NamedTuple):
+    """The numbers of `DecayParams`, in the order in which the kernels unpack them."""
+
+    lambda_: float
+    sigma: float
+    mu: float
+    salience_default: float
+    cold_threshold: float
+    hard_delete_after_days: float
+    breadth_weight: float
+
+
+class Rule(NamedTuple):
+    """The values that an argument may take."""
+
+    argument: str
+    low: float
+    high: float
+    nullable: bool
+
+    def allows(self, value: float) -> bool:
+        return self.nullable if math.isnan(value) else self.low <= value <= self.high
+
+
+LARGEST = sys.float_info.max
+
+AGE = Rule("age_days", -math.inf, math.inf, nullable=False)
+ACCESS_COUNT = Rule("access_count", 0.0, LARGEST, nullable=True)
+SALIENCE = Rule("salience", 0.0, LARGEST, nullable=True)
+DISTINCT_ACTORS = Rule("distinct_actors", 0.0, LARGEST, nullable=True)
+SIMILARITY = Rule("similarity", -LARGEST, LARGEST, nullable=False)
+IMPORTANCE = Rule("importance", 0.0, 1.0, nullable=False)
+# The product of two such vectors still fits a float64.
+COMPONENT = Rule("vectors", -1e150, 1e150, nullable=False)
+
+
+class BadRow(Exception):
+    """The first row that breaks a rule. The caller words the error."""
+
+    def __init__(self, rule: Rule, row: int, value: float) -> None:
+        self.rule = rule
+        self.row = row
+        self.value = value
+
+
+# A time is whole microseconds since 1970 UTC in a float64, which is exact until the year 2255.
+MICROS_PER_DAY = 86_400e6
+YEAR_1 = -62_135_596_800e6
+YEAR_1971 = 31_536_000e6
+YEAR_10000 = 253_402_300_800e6
+# Stands for a value that could not be read, where one bad row must not stop the others.
+UNREADABLE = -math.inf
+
+
+class Times(NamedTuple):
+    """Ticks since 1970. Bare numbers are `epoch`, and must then fall in 1971 to 9999."""
+
+    ticks: Source
+    micros_per_tick: float = 1.0
+    epoch: bool = False
+
+
+class Request(NamedTuple):
+    """What a top-k needs besides similarities. `where` keeps the rows in which it is over 0."""
+
+    age_days: Source
+    types: Names
+    importance: Source
+    policy: Policy
+    k: int
+    where: Source
+    min_similarity: float
+
+
+MAX_DIM = 4096
+# Each half of an index's compact copy packs this many components into a cache line of 64 bytes.
+LINE_COMPONENTS = 128
+
+# A row for each match, in no order: score, similarity, age in days, row number.
+Selection: TypeAlias = Floats
+# Row numbers, similarities, scores and ages in days, best first.
+Ranked: TypeAlias = tuple[Integers, Floats, Floats, Floats]
+
+
+class Stored(NamedTuple):
+    """An index's vectors. Each array has a row for each vector, and may have spare rows."""
+
+    vectors: NDArray[np.float32]
+    gain: Floats  # turns a product with `vectors` into a similarity
+    reach: Floats  # the most that a unit query can score
+    high: NDArray[np.uint8]  # the direction in 8-bit steps: the high four bits of each component
+    low: NDArray[np.uint8]  # and the low four
+    step: NDArray[np.float32]
+    coarse_error: NDArray[np.float32]  # the length of what is lost by reading `high` alone
+    fine_error: NDArray[np.float32]  # and by reading both
+    order: Integers  # breaks ties

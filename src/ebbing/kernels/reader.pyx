@@ -1,0 +1,302 @@
+# Reads a Source a block at a time, as float64, and checks it against its rule on the way.
+
+cimport cython
+cimport numpy as cnp
+from cpython.float cimport PyFloat_AS_DOUBLE
+from cpython.mem cimport PyMem_Free, PyMem_Malloc
+from libc.math cimport INFINITY, NAN
+from libc.stdint cimport int64_t, uint8_t, uint64_t, uintptr_t
+
+from ebbing.kernels import interface
+
+
+cdef extern from "lanes.h" nogil:
+    void prefetch "eb_prefetch"(const void* address)
+
+cdef struct Limits:
+    double low
+    double high
+    bint nullable
+
+cdef struct Run:
+    Layout layout
+    Py_ssize_t start
+    Py_ssize_t stop
+    const uint8_t* missing
+    const uint8_t* present_bits
+    Py_ssize_t first_bit
+
+cdef uint64_t[32] BIT = [1 << bit for bit in range(32)]
+
+
+@cython.final
+cdef class Check:
+    """An interface.Rule, unpacked once."""
+
+    cdef object rule
+    cdef Limits limits
+
+    def __cinit__(self, rule):
+        self.rule = rule
+        self.limits = Limits(rule.low, rule.high, rule.nullable)
+
+
+cdef Check ANY = Check(interface.Rule("", -INFINITY, INFINITY, True))
+cdef Check AGE = Check(interface.AGE)
+
+
+cdef inline bint breaks(Limits limits, double x) noexcept nogil:
+    return (x < limits.low) | (x > limits.high) | ((x != x) & (not limits.nullable))
+
+
+cdef inline bint any_breaks(Limits limits, const double* values, Py_ssize_t n) noexcept nogil:
+    cdef Py_ssize_t i
+    cdef int64_t found = 0
+    if limits.nullable:
+        for i in range(n):
+            found |= -1 if (values[i] < limits.low) | (values[i] > limits.high) else 0
+    elif limits.high == INFINITY and limits.low == -INFINITY:
+        for i in range(n):
+            found |= 0 if values[i] == values[i] else -1
+    else:
+        for i in range(n):
+            found |= 0 if (values[i] >= limits.low) & (values[i] <= limits.high) else -1
+    return found != 0
+
+
+cdef inline void* aligned(void* address) noexcept nogil:
+    return <void*>((<uintptr_t>address + 63) & ~<uintptr_t>63)
+
+
+cdef inline double field(values, Py_ssize_t position) except? -1:
+    """A number from one of the interface's named tuples."""
+    value = (<tuple>values)[position]
+    return PyFloat_AS_DOUBLE(value) if type(value) is float else value
+
+
+cdef inline cnp.ndarray new_floats(cnp.npy_intp n):
+    return cnp.PyArray_EMPTY(1, &n, cnp.NPY_FLOAT64, 0)
+
+
+cdef void* data_of(cnp.ndarray array, int dtype, Py_ssize_t size) except NULL:
+    """The memory of one of the package's own arrays, which must hold that many values."""
+    if not (
+        cnp.PyArray_EquivTypenums(cnp.PyArray_TYPE(array), dtype)
+        and cnp.PyArray_ISCARRAY_RO(array)
+        and cnp.PyArray_SIZE(array) >= size
+    ):
+        raise ValueError("a kernel was given an array of the wrong type, layout or size")
+    return cnp.PyArray_DATA(array)
+
+
+cdef void mark_nulls(const Run* run, Py_ssize_t start, Py_ssize_t n, double* out) noexcept nogil:
+    cdef Py_ssize_t i, done, count, bit
+    cdef uint64_t word
+    cdef const uint8_t* missing
+    if run.missing != NULL:
+        missing = run.missing + start
+        for i in range(n):
+            out[i] = NAN if missing[i] else out[i]
+    if run.present_bits != NULL:
+        for done in range(0, n, 32):
+            count = min(32, n - done)
+            bit = run.first_bit + start + done
+            word = 0
+            for i in range(((bit & 7) + count + 7) >> 3):
+                word |= <uint64_t>run.present_bits[(bit >> 3) + i] << (8 * i)
+            word >>= bit & 7
+            for i in range(count):
+                out[done + i] = out[done + i] if word & BIT[i] else NAN
+
+
+@cython.final
+@cython.no_gc
+cdef class Reader:
+    cdef object source  # keeps the memory alive
+    cdef Check check
+    cdef Run only
+    cdef Run* runs
+    cdef Py_ssize_t run_count  # 0 for a constant, which fills the block once
+    cdef double divisor
+    cdef bint in_place
+    cdef bint trusted
+    cdef Py_ssize_t bad_row
+    cdef double bad_value
+    cdef double* block
+    cdef double[BLOCK + 8] storage
+
+    def __dealloc__(self):
+        if self.runs != &self.only:
+            PyMem_Free(self.runs)
+
+    cdef int add_run(self, cnp.ndarray values) except -1:
+        cdef Run* run = self.runs + self.run_count
+        if cnp.PyArray_NDIM(values) != 1:
+            raise ValueError("kernels read one-dimensional arrays")
+        run.layout = layout_of(values)
+        run.start = (run - 1).stop if self.run_count else 0
+        run.stop = run.start + cnp.PyArray_DIM(values, 0)
+        run.missing = run.present_bits = NULL
+        self.run_count += 1
+        return 0
+
+    cdef int add_pieces(self, tuple pieces) except -1:
+        cdef Run* run
+        self.runs = <Run*>PyMem_Malloc(len(pieces) * sizeof(Run))
+        if self.runs == NULL:
+            raise MemoryError
+        for values, missing, present_bits, first_bit in pieces:
+            run = self.runs + self.run_count
+            self.add_run(values)
+            if missing is not None:
+                run.missing = <uint8_t*>data_of(missing, cnp.NPY_BOOL, len(values))
+            if present_bits is not None:
+                run.first_bit = first_bit
+                run.present_bits = <uint8_t*>data_of(
+                    present_bits, cnp.NPY_UINT8, (first_bit + len(values) + 7) // 8
+                )
+        return 0
+
+    cdef inline const Run* run_at(self, Py_ssize_t row) noexcept nogil:
+        cdef Py_ssize_t middle, low = 0, high = self.run_count - 1
+        while low < high:
+            middle = (low + high) >> 1
+            if self.runs[middle].stop > row:
+                high = middle
+            else:
+                low = middle + 1
+        return self.runs + low
+
+    cdef inline const double* load(self, Py_ssize_t start, Py_ssize_t n) noexcept nogil:
+        """Return at most BLOCK values, unchecked. They last until the next call."""
+        if self.run_count == 0:
+            return self.block
+        if self.in_place:
+            return <const double*>self.only.layout.data + start
+
+        cdef const Run* run = self.run_at(start)
+        cdef Py_ssize_t i, count, done = 0
+        while done < n:
+            count = min(n - done, run.stop - start - done)
+            convert(&run.layout, start + done - run.start, count, self.block + done)
+            mark_nulls(run, start + done - run.start, count, self.block + done)
+            done += count
+            run += 1
+        cdef double divisor = self.divisor
+        cdef double* block = self.block
+        if divisor != 1.0:
+            for i in range(n):
+                block[i] /= divisor
+        return block
+
+    cdef inline void look_ahead(self, Py_ssize_t start) noexcept nogil:
+        """Have a later block fetched from memory while this one is worked on."""
+        cdef Py_ssize_t offset
+        if self.run_count == 0:
+            return
+        cdef const Run* run = self.run_at(start)
+        cdef const char* data = run.layout.data + (start - run.start) * run.layout.stride
+        if run.layout.stride == run.layout.size and start + BLOCK <= run.stop:
+            for offset in range(0, BLOCK * run.layout.size, 64):
+                prefetch(data + offset)
+
+    cdef const double* read(
+        self, Py_ssize_t start, Py_ssize_t n, const double* keep=NULL
+    ) noexcept nogil:
+        """Load, and note the first row that breaks the rule, among those whose `keep` is over 0."""
+        if self.run_count == 0 and self.trusted:
+            return self.block
+        cdef const double* values = self.load(start, n)
+        cdef Py_ssize_t i
+        self.look_ahead(start + 2 * BLOCK)
+        if not self.trusted and any_breaks(self.check.limits, values, n):
+            for i in range(n):
+                if breaks(self.check.limits, values[i]) and (keep == NULL or keep[i] > 0):
+                    self.note(start + i, values[i])
+                    break
+        return values
+
+    cdef inline void note(self, Py_ssize_t row, double value) noexcept nogil:
+        if self.bad_row < 0 or row < self.bad_row:
+            self.bad_row = row
+            self.bad_value = value
+
+
+cdef Reader reader(source, Py_ssize_t rows, Check check):
+    cdef Reader self = Reader.__new__(Reader)
+    cdef double constant
+    self.source = source
+    self.check = check
+    self.block = <double*>aligned(self.storage)
+    self.bad_row = -1
+    self.divisor = 1.0
+    self.trusted = check is ANY
+    if source is None or isinstance(source, (float, int)):
+        constant = NAN if source is None else source
+        fill(self.block, max(1, min(rows, BLOCK)), constant)
+        self.trusted = not breaks(check.limits, constant)
+        return self
+
+    if cnp.PyArray_Check(source):
+        self.runs = &self.only
+        self.add_run(source)
+        self.in_place = is_packed(&self.only.layout, b"f", 8)
+    else:
+        self.source = source.pieces
+        self.divisor = source.divisor
+        self.add_pieces(self.source)
+    if self.run_count == 0 or self.runs[self.run_count - 1].stop != rows:
+        raise ValueError("a column changed its length during the call")
+    return self
+
+
+cdef int raise_first_bad(tuple readers) except -1:
+    cdef Reader each, first = None
+    for each in readers:
+        if each.bad_row >= 0 and (first is None or each.bad_row < first.bad_row):
+            first = each
+    if first is not None:
+        raise interface.BadRow(first.check.rule, first.bad_row, first.bad_value)
+    return 0
+
+
+def read_floats(source, Py_ssize_t rows):
+    cdef Reader values = reader(source, rows, ANY)
+    cdef cnp.ndarray result = new_floats(rows)
+    cdef double* out = <double*>cnp.PyArray_DATA(result)
+    cdef Walk walk = in_order(rows, 0, 1)
+    with nogil:
+        while next_block(&walk):
+            widen(values.read(walk.start, walk.n), walk.n, out + walk.start)
+    return result
+
+
+# The `_at_once` entries take a caller's arguments untouched. They answer for plain numbers and
+# short plain arrays, which would otherwise be all overhead, and give None for anything else.
+
+cdef enum:
+    SCALARS = -1
+    NOT_PLAIN = -2
+    AT_ONCE_ROWS = 16384
+
+
+cdef inline Py_ssize_t plain_rows(value, Py_ssize_t rows) noexcept:
+    """Fold one argument into the length shared so far, which starts as SCALARS."""
+    if type(value) is float or type(value) is int or value is None:
+        return rows
+    if not cnp.PyArray_CheckExact(value) or cnp.PyArray_NDIM(<cnp.ndarray>value) != 1:
+        return NOT_PLAIN
+    cdef Py_ssize_t length = cnp.PyArray_DIM(<cnp.ndarray>value, 0)
+    if length > AT_ONCE_ROWS or not is_number_kind(kind_of(<cnp.ndarray>value)):
+        return NOT_PLAIN
+    return length if rows == SCALARS or rows == length else NOT_PLAIN
+
+
+cdef inline bint is_one(workers) noexcept:
+    return type(workers) is int and workers == 1
+
+
+cdef inline double scalar(value) except? -1:
+    if type(value) is float:
+        return PyFloat_AS_DOUBLE(value)
+    return NAN if value is None else value

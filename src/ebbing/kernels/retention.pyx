@@ -1,0 +1,229 @@
+# The retention score, and the days until it goes cold. formulas.py states both.
+
+cimport cython
+cimport numpy as cnp
+from libc.float cimport DBL_MAX, DBL_MIN
+from libc.math cimport INFINITY, fabs
+from libc.stdint cimport uint64_t
+
+from ebbing.kernels import interface
+
+cdef Check ACCESS_COUNT = Check(interface.ACCESS_COUNT)
+cdef Check SALIENCE = Check(interface.SALIENCE)
+cdef Check DISTINCT_ACTORS = Check(interface.DISTINCT_ACTORS)
+
+cdef struct Weights:
+    double lambda_
+    double sigma
+    double mu
+    double salience_default
+    double cold_threshold
+    double hard_delete_after_days
+    double breadth_weight
+
+# A block of each argument of the score.
+cdef struct Memories:
+    const double* age_days
+    const double* access_count
+    const double* days_since_access
+    const double* salience
+    const double* distinct_actors
+
+# Newton's method needs about four steps, and under 50 when one term all but holds the threshold.
+cdef enum:
+    MAX_STEPS = 100
+
+
+cdef inline Weights weights_of(values) except *:
+    return Weights(
+        field(values, 0), field(values, 1), field(values, 2), field(values, 3),
+        field(values, 4), field(values, 5), field(values, 6),
+    )
+
+
+cdef inline void salience_terms(Memories m, Py_ssize_t n, Weights w, double* out) noexcept nogil:
+    cdef Py_ssize_t i
+    fade(w.lambda_, m.age_days, n, out)
+    for i in range(n):
+        out[i] *= m.salience[i] if m.salience[i] == m.salience[i] else w.salience_default
+
+
+cdef inline void access_terms(Memories m, Py_ssize_t n, Weights w, double* out) noexcept nogil:
+    cdef double[BLOCK] logs
+    cdef const double* since = m.days_since_access
+    cdef Py_ssize_t i
+    for i in range(n):
+        if since[i] == since[i]:
+            break
+    else:
+        fill(out, n, 0.0)
+        return
+
+    for i in range(n):
+        logs[i] = m.access_count[i] if m.access_count[i] == m.access_count[i] else 1.0
+    log_of_count(logs, n)
+    fade(w.mu, since, n, out)
+    for i in range(n):
+        out[i] = w.sigma * logs[i] * out[i]
+        out[i] = out[i] if since[i] == since[i] else 0.0
+    if w.breadth_weight != 0.0:
+        for i in range(n):
+            logs[i] = at_least(m.distinct_actors[i], 1.0) - 1.0
+        log_of_count(logs, n)
+        for i in range(n):
+            out[i] *= 1.0 + w.breadth_weight * logs[i]
+
+
+cdef inline void block_scores(Memories m, Py_ssize_t n, Weights w, double* out) noexcept nogil:
+    cdef double[BLOCK] first
+    cdef double[BLOCK] second
+    cdef Py_ssize_t i
+    salience_terms(m, n, w, first)
+    access_terms(m, n, w, second)
+    for i in range(n):
+        out[i] = first[i] + second[i]
+
+
+cdef inline void log_ratios(double* terms, Py_ssize_t n, double threshold) noexcept nogil:
+    """ln(term / threshold), in place. A term too small to matter gives minus infinity."""
+    cdef double[BLOCK] logs
+    cdef Py_ssize_t i
+    for i in range(n):
+        logs[i] = at_most(terms[i] / threshold, DBL_MAX)
+    log_of_sum(logs, n, 0.0)
+    for i in range(n):
+        terms[i] = logs[i] if terms[i] / threshold >= DBL_MIN else -INFINITY
+
+
+cdef inline double days_alone(double log_ratio, double days_per_log) noexcept nogil:
+    """When a term would cross the threshold without the other."""
+    cdef double days = at_most(log_ratio * days_per_log, INFINITY)
+    return days if log_ratio >= 0.0 else 0.0
+
+
+cdef void solve(double* first, double* second, Py_ssize_t n, Weights w, double* days) noexcept nogil:
+    """Solve ln(score / threshold) = 0 by Newton's method, for rows that are not yet cold.
+
+    That function is convex and falls, so from a day that is too early every step is too short
+    and none overshoots. Each row stops on its own, so its neighbours cannot change its result.
+    """
+    cdef double[BLOCK] active
+    cdef double[BLOCK] gap
+    cdef double[BLOCK] share  # the smaller term over the larger
+    cdef double[BLOCK] logs
+    cdef double step, larger, fastest = at_least(w.lambda_, w.mu)
+    cdef Py_ssize_t i
+    cdef uint64_t moving
+    log_ratios(first, n, w.cold_threshold)
+    log_ratios(second, n, w.cold_threshold)
+    for i in range(n):
+        days[i] = at_least(days_alone(first[i], 1.0 / w.lambda_), days_alone(second[i], 1.0 / w.mu))
+        active[i] = 1.0 if first[i] + second[i] > -INFINITY else 0.0
+
+    for _ in range(MAX_STEPS):
+        for i in range(n):
+            gap[i] = (first[i] - w.lambda_ * days[i]) - (second[i] - w.mu * days[i])
+            share[i] = fabs(gap[i])
+        fade(1.0, share, n, share)
+        widen(<double*>share, n, logs)
+        log_of_sum(logs, n, 1.0)
+        for i in range(n):
+            larger = at_least(first[i] - w.lambda_ * days[i], second[i] - w.mu * days[i])
+            step = w.lambda_ + w.mu * share[i] if gap[i] > 0.0 else w.mu + w.lambda_ * share[i]
+            gap[i] = (larger + logs[i]) * (1.0 + share[i]) / step
+        moving = 0
+        for i in range(n):
+            step = at_least(gap[i] * active[i], 0.0)
+            days[i] += step
+            # What is left after a step is under its square times the larger rate.
+            active[i] = 1.0 if step * step * fastest > 1e-7 else 0.0
+            moving |= bits_of(active[i])
+        if not moving:
+            return
+
+
+cdef void block_days_until_cold(Memories m, Py_ssize_t n, Weights w, double* out) noexcept nogil:
+    cdef double[BLOCK] first
+    cdef double[BLOCK] second
+    cdef double[BLOCK] days
+    cdef Py_ssize_t[BLOCK] rows
+    cdef Py_ssize_t i, warm = 0
+    salience_terms(m, n, w, first)
+    access_terms(m, n, w, second)
+    for i in range(n):
+        out[i] = 0.0 if first[i] + second[i] < w.cold_threshold else INFINITY
+    if w.cold_threshold == 0.0 or w.lambda_ == w.mu == 0.0:
+        return
+
+    for i in range(n):
+        rows[warm] = i
+        warm += bits_of(out[i]) != 0
+    for i in range(warm):
+        first[i] = first[rows[i]]
+        second[i] = second[rows[i]]
+    # Whole vectors are quicker than a ragged end.
+    for i in range(warm, (warm + 7) & ~7):
+        first[i] = second[i] = 0.0
+    solve(first, second, (warm + 7) & ~7, w, days)
+    for i in range(warm):
+        out[rows[i]] = days[i]
+
+
+cdef int score_rows(
+    tuple arguments, Weights w, bint until_cold, cnp.ndarray result,
+    Py_ssize_t part, Py_ssize_t parts,
+) except -1:
+    cdef Py_ssize_t rows = cnp.PyArray_SIZE(result)
+    cdef double* out = <double*>data_of(result, cnp.NPY_FLOAT64, rows)
+    cdef Reader age = reader(arguments[0], rows, AGE)
+    cdef Reader count = reader(arguments[1], rows, ACCESS_COUNT)
+    cdef Reader since = reader(arguments[2], rows, ANY)
+    cdef Reader salience = reader(arguments[3], rows, SALIENCE)
+    cdef Reader actors = reader(arguments[4], rows, DISTINCT_ACTORS)
+    cdef Py_ssize_t start, n
+    cdef Walk walk = in_order(rows, part, parts)
+    cdef Memories m
+    with nogil:
+        while next_block(&walk):
+            start, n = walk.start, walk.n
+            m = Memories(
+                age.read(start, n), count.read(start, n), since.read(start, n),
+                salience.read(start, n), actors.read(start, n),
+            )
+            if until_cold:
+                block_days_until_cold(m, n, w, out + start)
+            else:
+                block_scores(m, n, w, out + start)
+    return raise_first_bad((age, count, salience, actors))
+
+
+def retention(tuple arguments, weights, bint until_cold, out, Py_ssize_t part, Py_ssize_t parts):
+    score_rows(arguments, weights_of(weights), until_cold, out, part, parts)
+
+
+@cython.binding(False)
+def retention_at_once(age, count, since, salience, actors, weights, until_cold, workers, /):
+    cdef Py_ssize_t rows = plain_rows(age, SCALARS if is_one(workers) else NOT_PLAIN)
+    rows = plain_rows(actors, plain_rows(salience, plain_rows(since, plain_rows(count, rows))))
+    if rows == NOT_PLAIN:
+        return None
+    if rows != SCALARS:
+        out = new_floats(rows)
+        score_rows(
+            (age, count, since, salience, actors), weights_of(weights), until_cold, out, 0, 1
+        )
+        return out
+
+    cdef double[5] x = [scalar(age), scalar(count), scalar(since), scalar(salience), scalar(actors)]
+    cdef double result
+    if (
+        breaks(AGE.limits, x[0]) | breaks(ACCESS_COUNT.limits, x[1])
+        | breaks(SALIENCE.limits, x[3]) | breaks(DISTINCT_ACTORS.limits, x[4])
+    ):
+        return None
+    cdef Memories m = Memories(&x[0], &x[1], &x[2], &x[3], &x[4])
+    if until_cold is True:
+        block_days_until_cold(m, 1, weights_of(weights), &result)
+    else:
+        block_scores(m, 1, weights_of(weights), &result)
+    return result

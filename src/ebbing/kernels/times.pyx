@@ -1,0 +1,101 @@
+# Ticks in any unit to instants, and instants to ages.
+
+cimport cython
+cimport numpy as cnp
+from libc.float cimport DBL_MAX
+from libc.math cimport INFINITY, NAN, copysign, fabs
+from libc.stdint cimport int64_t
+
+from ebbing.kernels import interface
+
+cdef double MICROS_PER_DAY = interface.MICROS_PER_DAY
+cdef double YEAR_1 = interface.YEAR_1
+cdef double YEAR_1971 = interface.YEAR_1971
+cdef double YEAR_10000 = interface.YEAR_10000
+
+
+cdef inline double whole(double x) noexcept nogil:
+    # From 2^52 up there is no fraction left to round.
+    cdef double shift = copysign(4503599627370496.0, x) if fabs(x) < 4503599627370496.0 else 0.0
+    return (x + shift) - shift
+
+
+cdef inline void block_ages(
+    const double* instants, Py_ssize_t n, double now, double* out
+) noexcept nogil:
+    """Days since each instant: 0 for a future one, NaN for a missing one."""
+    cdef Py_ssize_t i
+    cdef double days, per_day = MICROS_PER_DAY
+    for i in range(n):
+        days = (now - instants[i]) / per_day
+        out[i] = 0.0 if days < 0.0 else days
+
+
+@cython.final
+@cython.no_gc
+cdef class Clock:
+    """Reads interface.Times as instants: NaN where missing, minus infinity where unreadable."""
+
+    cdef Reader ticks
+    cdef double micros_per_tick
+    cdef double low
+    cdef double high
+    cdef bint unreadable
+    cdef double[BLOCK] block
+
+    cdef const double* read(self, Py_ssize_t start, Py_ssize_t n) noexcept nogil:
+        cdef const double* ticks = self.ticks.read(start, n)
+        cdef double micros, scale = self.micros_per_tick, low = self.low, high = self.high
+        cdef double year_1 = YEAR_1 if low == -INFINITY else NAN
+        cdef double* out = self.block
+        cdef Py_ssize_t i
+        cdef int64_t unusual = 0
+        cdef double usual_low = at_least(low, 1.0)
+        for i in range(n):
+            micros = whole(ticks[i] * scale)
+            out[i] = micros
+            unusual |= -1 if (micros < usual_low) | (micros >= high) else 0
+        self.unreadable = False
+        if not unusual:
+            return out
+
+        for i in range(n):
+            out[i] = NAN if (ticks[i] == 0.0) | (out[i] == year_1) else out[i]
+        for i in range(n):
+            out[i] = -INFINITY if (out[i] < low) | (out[i] >= high) else out[i]
+        self.unreadable = any_breaks(Limits(-DBL_MAX, INFINITY, True), out, n)
+        return out
+
+
+cdef Clock clock(times, Py_ssize_t rows):
+    cdef Clock self = Clock.__new__(Clock)
+    ticks, self.micros_per_tick, epoch = <tuple>times
+    self.ticks = reader(ticks, rows, ANY)
+    self.low = YEAR_1971 if epoch else -INFINITY
+    self.high = YEAR_10000 if epoch else INFINITY
+    return self
+
+
+def read_times(times, now, cnp.ndarray result, Py_ssize_t part, Py_ssize_t parts):
+    cdef Py_ssize_t rows = cnp.PyArray_SIZE(result)
+    cdef double* out = <double*>data_of(result, cnp.NPY_FLOAT64, rows)
+    cdef Clock source = clock(times, rows)
+    cdef bint as_ages = now is not None
+    cdef double moment = scalar(now)
+    cdef Py_ssize_t i, start, n, first_bad = -1
+    cdef Walk walk = in_order(rows, part, parts)
+    cdef const double* instants
+    with nogil:
+        while next_block(&walk):
+            start, n = walk.start, walk.n
+            instants = source.read(start, n)
+            if as_ages:
+                block_ages(instants, n, moment, out + start)
+            else:
+                widen(instants, n, out + start)
+            if source.unreadable:
+                for i in range(n):
+                    if instants[i] == -INFINITY:
+                        out[start + i] = NAN if as_ages else -INFINITY
+                        first_bad = start + i if first_bad < 0 else first_bad
+    return first_bad

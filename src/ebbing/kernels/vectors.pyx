@@ -1,0 +1,239 @@
+# The similarity of two vectors. `search` and `Index` both come here, and so agree to the bit.
+#
+# A vector is float32 components and a float64 gain. Sums run in 32 fixed lanes, so they do not
+# depend on where a row lies, and identical vectors tie. They are fused where the CPU allows, so
+# the last bits differ between levels. That halves the work, and spares real embeddings, which
+# hold components near 1e-33, the slow path for a product that underflows.
+
+cimport cython
+cimport numpy as cnp
+from libc.math cimport fabs, frexp, ldexp, sqrt, sqrtf
+from libc.stdint cimport uint16_t
+from libc.string cimport memmove
+
+from ebbing.kernels import interface
+
+
+cdef extern from "lanes.h" nogil:
+    float multiply_add "eb_multiply_add"(float a, float b, float c)
+
+cdef Check COMPONENT = Check(interface.COMPONENT)
+
+cdef enum:
+    LANES = 32
+    PARTIALS = 8
+    MAX_DIM = 4096
+    # How far ahead of the arithmetic memory is asked for, in bytes.
+    LOOK_AHEAD = 4096
+
+cdef struct Vector:
+    const float* values
+    double gain
+    double length  # of `values`
+
+
+cdef inline void fold(float* lanes, float* out) noexcept nogil:
+    cdef Py_ssize_t j
+    for j in range(16):
+        lanes[j] += lanes[j + 16]
+    for j in range(PARTIALS):
+        out[j] = lanes[j] + lanes[j + PARTIALS]
+
+
+cdef inline void partial_sums(
+    const float* row, const float* query, Py_ssize_t dim, const char* ahead,
+    float* products_out, float* squares_out,
+) noexcept nogil:
+    """Write PARTIALS sums of row * query and, unless there is nowhere to, of row * row."""
+    cdef float[LANES] products
+    cdef float[LANES] squares
+    cdef float x
+    cdef Py_ssize_t j, done = 0
+    for j in range(LANES):
+        products[j] = squares[j] = 0.0
+    while done + LANES <= dim:
+        prefetch(ahead + 4 * done)
+        prefetch(ahead + 4 * done + 64)
+        for j in range(LANES):
+            x = row[done + j]
+            products[j] = multiply_add(x, query[done + j], products[j])
+            squares[j] = multiply_add(x, x, squares[j])
+        done += LANES
+    fold(products, products_out)
+    for j in range(dim - done):
+        products_out[j % PARTIALS] += row[done + j] * query[done + j]
+    if squares_out != NULL:
+        fold(squares, squares_out)
+        for j in range(dim - done):
+            squares_out[j % PARTIALS] += row[done + j] * row[done + j]
+
+
+cdef inline float total(const float* p) noexcept nogil:
+    return ((p[0] + p[1]) + (p[2] + p[3])) + ((p[4] + p[5]) + (p[6] + p[7]))
+
+
+cdef inline float product_of(
+    const float* row, const float* query, Py_ssize_t dim, const void* ahead
+) noexcept nogil:
+    cdef float[PARTIALS] products
+    partial_sums(row, query, dim, <const char*>ahead, products, NULL)
+    return total(products)
+
+
+cdef inline bint needs_scaling(float squares) noexcept nogil:
+    """Whether float32 products with a vector could overflow or lose digits, or it is no number."""
+    return not ((squares > <float>1e-24) & (squares < <float>1e24))
+
+
+cdef inline double gain_of(float squares, bint cosine) noexcept nogil:
+    return <float>1.0 / sqrtf(squares) if cosine else 1.0
+
+
+cdef inline double similarity_of(
+    double product, double row_gain, double query_gain, bint cosine
+) noexcept nogil:
+    cdef double value = product * row_gain * query_gain
+    return at_most(at_least(value, -1.0), 1.0) if cosine else value
+
+
+@cython.final
+@cython.no_gc
+cdef class Matrix:
+    """Reads the rows of a caller's matrix as Vectors."""
+
+    cdef cnp.ndarray array
+    cdef Layout layout
+    cdef Py_ssize_t rows
+    cdef Py_ssize_t dim
+    cdef Py_ssize_t row_stride
+    cdef bint cosine
+    cdef Reader faults  # holds the first bad row
+    cdef cnp.ndarray scratch
+    cdef float* narrowed
+
+    cdef inline const char* address(self, Py_ssize_t row) noexcept nogil:
+        return self.layout.data + row * self.row_stride
+
+    cdef void narrow(self, Py_ssize_t row, int exponent) noexcept nogil:
+        """Round a row, times 2^-exponent, to float32."""
+        cdef double[BLOCK] block
+        cdef Layout layout = self.layout
+        cdef float* out = self.narrowed
+        cdef Py_ssize_t i, start, n, dim = self.dim
+        layout.data = self.address(row)
+        if exponent == 0 and is_packed(&layout, b"f", 8):
+            for start in range(0, dim * 8, 64):
+                prefetch(layout.data + LOOK_AHEAD + start)
+            for i in range(dim):
+                out[i] = <float>(<const double*>layout.data)[i]
+            return
+        if exponent == 0 and is_packed(&layout, b"f", 2):
+            for i in range(dim):
+                out[i] = single_of((<const uint16_t*>layout.data)[i])
+            return
+        cdef Walk walk = in_order(dim, 0, 1)
+        while next_block(&walk):
+            start, n = walk.start, walk.n
+            convert(&layout, start, n, block)
+            if exponent:
+                for i in range(n):
+                    block[i] = ldexp(block[i], -exponent)
+            for i in range(n):
+                out[start + i] = <float>block[i]
+
+    cdef double largest(self, Py_ssize_t row) noexcept nogil:
+        """The size of a row's largest component. A row that breaks the rule is noted, and is 0."""
+        cdef double[BLOCK] block
+        cdef Layout layout = self.layout
+        cdef double size = 0.0
+        cdef Py_ssize_t i
+        layout.data = self.address(row)
+        cdef Walk walk = in_order(self.dim, 0, 1)
+        while next_block(&walk):
+            convert(&layout, walk.start, walk.n, block)
+            for i in range(walk.n):
+                if breaks(self.faults.check.limits, block[i]):
+                    self.faults.note(row, block[i])
+                    return 0.0
+                size = at_least(fabs(block[i]), size)
+        return size
+
+    cdef inline const float* singles(self, Py_ssize_t row) noexcept nogil:
+        if is_packed(&self.layout, b"f", 4):
+            return <const float*>self.address(row)
+        self.narrow(row, 0)
+        return self.narrowed
+
+    cdef Vector read(self, Py_ssize_t row) noexcept nogil:
+        """Read a row. Its values last until the next read."""
+        cdef const float* values = self.singles(row)
+        cdef float squares = product_of(values, values, self.dim, self.address(row) + LOOK_AHEAD)
+        cdef double size, gain = 1.0
+        cdef int exponent
+        if needs_scaling(squares):
+            size = self.largest(row)
+            if size == 0.0:
+                return Vector(values, 0.0, 0.0)
+            frexp(size, &exponent)
+            self.narrow(row, exponent)
+            values = self.narrowed
+            squares = product_of(values, values, self.dim, values)
+            gain = ldexp(1.0, exponent)
+        return Vector(values, gain_of(squares, True) if self.cosine else gain, sqrt(squares))
+
+    cdef Vector read_query(self, Py_ssize_t row) noexcept nogil:
+        """Read a row into aligned memory."""
+        cdef Vector query = self.read(row)
+        memmove(self.narrowed, query.values, self.dim * sizeof(float))
+        query.values = self.narrowed
+        return query
+
+    cdef void similarities(
+        self, Vector query, const Py_ssize_t* rows, Py_ssize_t n, bint adjacent, double* out
+    ) noexcept nogil:
+        """Score up to BLOCK rows as `read` would, but with the ends of their sums side by side."""
+        cdef float[BLOCK * PARTIALS] products
+        cdef float[BLOCK * PARTIALS] squares
+        cdef float[BLOCK] square
+        cdef Py_ssize_t i, dim = self.dim
+        cdef bint cosine = self.cosine
+        cdef int unusual = 0
+        cdef Vector row
+        for i in range(n):
+            partial_sums(
+                self.singles(rows[i]), query.values, dim,
+                self.address(rows[i]) + LOOK_AHEAD if adjacent else self.address(rows[i + 1]),
+                &products[i * PARTIALS], &squares[i * PARTIALS],
+            )
+        for i in range(n):
+            square[i] = total(&squares[i * PARTIALS])
+            unusual |= -1 if needs_scaling(square[i]) else 0
+        for i in range(n):
+            out[i] = similarity_of(
+                total(&products[i * PARTIALS]), gain_of(square[i], cosine), query.gain, cosine
+            )
+        for i in range(n if unusual else 0):
+            if needs_scaling(square[i]):
+                row = self.read(rows[i])
+                out[i] = similarity_of(
+                    product_of(row.values, query.values, dim, row.values),
+                    row.gain, query.gain, cosine,
+                )
+
+
+cdef Matrix matrix_of(cnp.ndarray array, bint cosine):
+    """Read a matrix, or one vector as a matrix of one row."""
+    cdef Matrix self = Matrix.__new__(Matrix)
+    cdef int axes = cnp.PyArray_NDIM(array)
+    if not (1 <= axes <= 2 and 1 <= cnp.PyArray_DIM(array, axes - 1) <= MAX_DIM):
+        raise ValueError("a kernel was given a matrix of the wrong shape")
+    self.array = array
+    self.layout = layout_of(array)
+    self.rows = cnp.PyArray_DIM(array, 0) if axes == 2 else 1
+    self.dim = cnp.PyArray_DIM(array, axes - 1)
+    self.row_stride = cnp.PyArray_STRIDE(array, 0)
+    self.cosine = cosine
+    self.faults = reader(None, 0, COMPONENT)
+    self.scratch = new_floats(self.dim // 2 + 16)
+    self.narrowed = <float*>aligned(cnp.PyArray_DATA(self.scratch))
+    return self

@@ -1,0 +1,1 @@
+"""Ranking: which memories should surface?"""

@@ -1,0 +1,72 @@
+# cython: boundscheck=True
+"""`Hit`, and the loops that make hits: in Python they would cost more than the ranking."""
+
+cimport cython
+cimport numpy as cnp
+from libc.math cimport INFINITY
+from libc.stdint cimport int64_t
+
+cnp.import_array()
+
+
+@cython.final
+cdef class Hit:
+    """One of the caller's objects, with its similarity, adjusted similarity and age in days."""
+
+    cdef readonly object item
+    cdef readonly double similarity
+    cdef readonly double adjusted_similarity
+    cdef readonly double age_days
+
+    def __init__(self, item, double similarity, double adjusted_similarity, double age_days):
+        self.item = item
+        self.similarity = similarity
+        self.adjusted_similarity = adjusted_similarity
+        self.age_days = age_days
+
+    def __reduce__(self):
+        return Hit, (self.item, self.similarity, self.adjusted_similarity, self.age_days)
+
+    def __eq__(self, other):
+        return type(other) is Hit and self.__reduce__() == other.__reduce__()
+
+    def __repr__(self):
+        return (
+            f"Hit(item={self.item!r}, similarity={self.similarity!r}, "
+            f"adjusted_similarity={self.adjusted_similarity!r}, age_days={self.age_days!r})"
+        )
+
+
+cdef void* data_of(cnp.ndarray array, int dtype, Py_ssize_t size) except NULL:
+    if not (
+        cnp.PyArray_EquivTypenums(cnp.PyArray_TYPE(array), dtype)
+        and cnp.PyArray_ISCARRAY_RO(array)
+        and cnp.PyArray_SIZE(array) == size
+    ):
+        raise ValueError("hits are made from plain arrays of one length")
+    return cnp.PyArray_DATA(array)
+
+
+def extend_with_hits(hits, list items, tuple ranked, /):
+    cdef Py_ssize_t i, count = len(ranked[0])
+    cdef int64_t* rows = <int64_t*>data_of(ranked[0], cnp.NPY_INT64, count)
+    cdef double* similarity = <double*>data_of(ranked[1], cnp.NPY_FLOAT64, count)
+    cdef double* adjusted = <double*>data_of(ranked[2], cnp.NPY_FLOAT64, count)
+    cdef double* age_days = <double*>data_of(ranked[3], cnp.NPY_FLOAT64, count)
+    cdef Hit hit
+    for i in range(count):
+        hit = Hit.__new__(Hit)
+        hit.item = items[rows[i]]
+        hit.similarity = similarity[i]
+        hit.adjusted_similarity = adjusted[i]
+        hit.age_days = age_days[i]
+        hits.append(hit)
+
+
+def lowest(values, /):
+    cdef Py_ssize_t i, count = len(values)
+    cdef double* data = <double*>data_of(values, cnp.NPY_FLOAT64, count)
+    cdef double least = INFINITY
+    for i in range(count):
+        least = min(least, data[i])
+    return least

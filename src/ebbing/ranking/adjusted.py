@@ -1,0 +1,98 @@
+"""Similarity, adjusted for age."""
+
+from functools import partial
+from typing import Any, overload
+
+import numpy as np
+
+from ebbing import kernels
+from ebbing.inputs.column import shared_length
+from ebbing.inputs.errors import refusal
+from ebbing.inputs.hints import Days, Many, Number
+from ebbing.inputs.names import TypeCodes, read_names
+from ebbing.inputs.numbers import read_numbers
+from ebbing.kernels import threads
+from ebbing.kernels.interface import BadRow, Floats, Policy, Source
+from ebbing.ranking.policy import Decay, needs_importance, policy_of
+from ebbing.ranking.table import DecayTable
+
+
+@overload
+def adjusted_similarity(  # type: ignore[overload-overlap]
+    similarity: Number,
+    age_days: Days,
+    memory_type: str | None = ...,
+    *,
+    decay: Decay = ...,
+    importance: Number | None = ...,
+    workers: int = ...,
+) -> float: ...
+@overload
+def adjusted_similarity(
+    similarity: Number | Many,
+    age_days: Days | Many,
+    memory_type: str | Many | TypeCodes | None = ...,
+    *,
+    decay: Decay = ...,
+    importance: Number | Many | None = ...,
+    workers: int = ...,
+) -> Floats: ...
+def adjusted_similarity(
+    similarity: Any,
+    age_days: Any,
+    memory_type: Any = None,
+    *,
+    decay: Any = DecayTable(),
+    importance: Any = None,
+    workers: int = 1,
+) -> float | Floats:
+    """Return ``similarity * max(floor, curve(age_days))``; a negative similarity is left as it is.
+
+    Parameters
+    ----------
+    similarity : number or column
+    age_days : days or column
+        Since the memory was created. A negative age counts as 0.
+    memory_type : name, column of names or TypeCodes, optional
+        Chooses the curve from a `DecayTable`.
+    decay : curve, DecayTable, Blend or None
+    importance : number or column, optional
+        Between 0 and 1. Only a `Blend` with an `importance_weight` reads it.
+    workers : int
+        Threads to use, or -1 for all cores. Small inputs use one.
+
+    Returns
+    -------
+    float or ndarray
+        A float if every argument is a single value.
+    """
+    # Checking first would double the time of a scalar call. Whatever the quick path trips on,
+    # the general path meets again and puts into words.
+    try:
+        result = kernels.active.adjusted_at_once(
+            similarity, age_days, memory_type, importance, decay._policy, workers
+        )
+        if result is not None:
+            return result
+    except (AttributeError, OverflowError):
+        pass
+
+    policy = policy_of(decay)
+    raw = read_numbers(similarity, "similarity")
+    age = read_numbers(age_days, "age_days", days=True)
+    types = read_names(memory_type, "memory_type")
+    weight = read_importance(importance, policy)
+    rows = shared_length(similarity=raw, age_days=age, memory_type=types.codes, importance=weight)
+    out = np.empty(1 if rows is None else rows)
+    kernel = partial(kernels.active.adjusted, raw, age, types, weight, policy, out)
+    try:
+        threads.run(kernel, len(out) // 2, workers)
+    except BadRow as bad:
+        raise refusal(bad, similarity=raw, age_days=age, importance=weight) from None
+    return float(out[0]) if rows is None else out
+
+
+def read_importance(importance: Any, policy: Policy) -> Source:
+    if importance is None and needs_importance(policy):
+        raise ValueError("this Blend has an importance_weight, so it needs importance")
+    return read_numbers(importance, "importance")

@@ -1,0 +1,119 @@
+"""The four decay curves."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+from ebbing.inputs.names import tidy
+from ebbing.inputs.parameters import (
+    FRACTION,
+    NOT_NEGATIVE,
+    POSITIVE,
+    Parameters,
+    Range,
+    read_choice,
+)
+from ebbing.kernels import interface
+from ebbing.kernels.interface import Policy, Shape
+
+_RANGES = {
+    "rate": POSITIVE,
+    "half_life_days": POSITIVE,
+    "exponent": Range(0.01, 10.0, "between 0.01 and 10"),
+    "floor": FRACTION,
+    "grace_days": NOT_NEGATIVE,
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class Curve(Parameters):
+    """The share of its similarity that a memory keeps as it ages.
+
+    It is 1 for the first `grace_days`, and never falls below `floor`.
+    """
+
+    _name: ClassVar[str]
+    if TYPE_CHECKING:
+        _policy: Policy = dataclasses.field(init=False)
+
+    def __post_init__(self) -> None:
+        self._check(**{field.name: _RANGES[field.name] for field in dataclasses.fields(self)})
+        self._set(_policy=Policy({}, self._shape()))
+
+    def _shape(self) -> Shape:
+        raise NotImplementedError
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return plain data that `from_dict` turns into an equal object."""
+        return {"curve": self._name, **super().to_dict()}
+
+    @classmethod
+    def from_dict(cls, values: Mapping[str, Any]) -> Self:
+        """Make a curve from plain data, in which the key ``curve`` names its kind."""
+        if not isinstance(values, Mapping):
+            raise TypeError(f"{values!r} is not a curve, such as {Linear(1, 0.5).to_dict()}")
+        kinds = {kind._name: kind for kind in cls.__subclasses__()} if cls is Curve else {cls._name: cls}
+        named = next((v for key, v in values.items() if tidy(key) == "curve"), getattr(cls, "_name", None))
+        numbers = {key: value for key, value in values.items() if tidy(key) != "curve"}
+        return super(Curve, kinds[read_choice(named, "curve", kinds)]).from_dict(numbers)
+
+
+@dataclasses.dataclass(frozen=True)
+class Linear(Curve):
+    """``1 - age_days / 365 * rate``, down to `floor`."""
+
+    _name = "linear"
+    rate: float
+    floor: float
+    grace_days: float = 0.0
+
+    def _shape(self) -> Shape:
+        return Shape(interface.LINEAR, self.rate, self.floor, self.grace_days)
+
+
+@dataclasses.dataclass(frozen=True)
+class Exponential(Curve):
+    """``0.5 ** (age_days / half_life_days)``, down to `floor`."""
+
+    _name = "exponential"
+    half_life_days: float
+    floor: float
+    grace_days: float = 0.0
+
+    def _shape(self) -> Shape:
+        return Shape(interface.EXPONENTIAL, self.half_life_days, self.floor, self.grace_days)
+
+
+@dataclasses.dataclass(frozen=True)
+class Gaussian(Curve):
+    """``0.5 ** ((age_days / half_life_days) ** 2)``, down to `floor`."""
+
+    _name = "gaussian"
+    half_life_days: float
+    floor: float
+    grace_days: float = 0.0
+
+    def _shape(self) -> Shape:
+        return Shape(interface.GAUSSIAN, self.half_life_days, self.floor, self.grace_days)
+
+
+@dataclasses.dataclass(frozen=True)
+class PowerLaw(Curve):
+    """``(1 + (2 ** (1 / exponent) - 1) * age_days / half_life_days) ** -exponent``, to `floor`."""
+
+    _name = "power_law"
+    half_life_days: float
+    exponent: float
+    floor: float
+    grace_days: float = 0.0
+
+    def _shape(self) -> Shape:
+        stretch = 2 ** (1 / self.exponent) - 1
+        return Shape(
+            interface.POWER_LAW,
+            self.half_life_days,
+            self.floor,
+            self.grace_days,
+            self.exponent,
+            stretch,
+        )

@@ -1,0 +1,67 @@
+"""The arrays behind an `Index`, and how they grow and shrink."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ebbing.kernels.interface import LINE_COMPONENTS, Integers, Stored
+
+
+class Storage:
+    """Parallel arrays with a row for each vector, and a few spare rows."""
+
+    def __init__(self, dim: int) -> None:
+        width = -(-dim // LINE_COMPONENTS) * LINE_COMPONENTS // 2
+        self.stored = Stored(
+            vectors=np.empty((0, dim), np.float32),
+            gain=np.empty(0),
+            reach=np.empty(0),
+            high=np.empty((0, width), np.uint8),
+            low=np.empty((0, width), np.uint8),
+            step=np.empty(0, np.float32),
+            coarse_error=np.empty(0, np.float32),
+            fine_error=np.empty(0, np.float32),
+            order=np.empty(0, np.int64),
+        )
+        self.created = np.empty(0)
+        self.type_codes = np.empty(0, np.int32)
+        self.importance = np.empty(0)
+
+    def suits(self, rows: int) -> bool:
+        return rows <= len(self.created) <= rows + rows // 8 + 256
+
+    def resize(self, rows: int, used: int) -> None:
+        """Make room for `rows` and 3% more, keeping the first `used`. No search may be running."""
+        capacity = rows + rows // 32 + 32
+        vectors, *others = self._arrays()
+        # All is allocated before anything is replaced, so running out of memory changes nothing.
+        others = [_regrown(array, capacity, used) for array in others]
+        if used:
+            # realloc moves a large array by remapping its pages, with no copy and no second one.
+            vectors.resize((capacity, vectors.shape[1]), refcheck=False)
+        else:
+            vectors = np.empty((capacity, vectors.shape[1]), np.float32)
+        *stored, self.created, self.type_codes, self.importance = others
+        self.stored = Stored(vectors, *stored)
+
+    def move(self, sources: Integers, targets: Integers) -> None:
+        """Copy rows. No target may be a source that comes later."""
+        for start in range(0, len(sources), 1024):
+            some = slice(start, start + 1024)
+            for array in self._arrays():
+                array[targets[some]] = array.take(sources[some], axis=0)
+
+    def _arrays(self) -> tuple[NDArray[Any], ...]:
+        return *self.stored, self.created, self.type_codes, self.importance
+
+
+def _regrown(array: NDArray[Any], capacity: int, used: int) -> NDArray[Any]:
+    """Copy to a new array that starts on a cache line, so that no wide load straddles two."""
+    shape = (capacity, *array.shape[1:])
+    size = capacity * array.itemsize * (shape[1] if array.ndim == 2 else 1)
+    memory = np.empty(size + 64, np.uint8)
+    start = -memory.__array_interface__["data"][0] % 64
+    grown = memory[start : start + size].view(array.dtype).reshape(shape)
+    grown[:used] = array[:used]
+    return grown

@@ -1,0 +1,124 @@
+"""`DecayTable`: a curve for each memory type."""
+
+import dataclasses
+from collections.abc import Mapping
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any, Self
+
+from ebbing.inputs.hints import Many
+from ebbing.inputs.names import UNREADABLE_NAME, TypeCodes, tidy
+from ebbing.inputs.parameters import Parameters, read_choice, read_keys
+from ebbing.kernels.interface import Policy
+from ebbing.ranking.curves import Curve, Linear
+
+_DEFAULT_CURVES = {
+    "preference": Linear(rate=0.2, floor=0.8),
+    "decision": Linear(rate=0.3, floor=0.7),
+    "stakeholder": Linear(rate=0.3, floor=0.7),
+    "campaign_outcome": Linear(rate=0.5, floor=0.6),
+    "fact": Linear(rate=1.0, floor=0.5),
+    "commitment": Linear(rate=2.0, floor=0.3),
+    "question": Linear(rate=2.0, floor=0.3),
+}
+
+
+@dataclasses.dataclass(frozen=True, init=False, repr=False)
+class DecayTable(Parameters):
+    """A decay curve for each memory type.
+
+    Parameters
+    ----------
+    curves : mapping of type names to curves, optional
+        By default, a `Linear` for each of seven types: print ``DecayTable()`` to see them.
+    fallback : str
+        The type whose curve an unknown or null type takes.
+    """
+
+    curves: Mapping[str, Curve]
+    fallback: str
+
+    if TYPE_CHECKING:
+        _policy: Policy = dataclasses.field(init=False)
+        _overridden: frozenset[str] = dataclasses.field(init=False)
+
+    def __init__(self, curves: Mapping[str, Curve] | None = None, fallback: str = "fact") -> None:
+        curves = _DEFAULT_CURVES if curves is None else curves
+        if not isinstance(curves, Mapping):
+            raise TypeError(f"curves is {curves!r}; it must map each memory type to a curve")
+        for name, curve in curves.items():
+            if tidy(name) in {"", UNREADABLE_NAME} or not isinstance(curve, Curve):
+                raise TypeError(f"{name!r}: {curve!r} must be a type's name and a curve")
+        tidied = read_keys(curves, "memory type", map(tidy, curves))
+        fallback = read_choice(fallback, "fallback", tidied)
+        shapes = {name: curve._policy.fallback for name, curve in tidied.items()}
+        self._set(
+            curves=MappingProxyType(tidied),
+            fallback=fallback,
+            _policy=Policy(shapes, shapes[fallback]),
+            _overridden=frozenset(),
+        )
+
+    def with_overrides(self, overrides: Mapping[str, Mapping[str, float]]) -> Self:
+        """Return a new table with some numbers changed, as in ``{"fact": {"floor": 0.6}}``."""
+        changes = read_keys(overrides, "memory type", self.curves)
+        curves = dict(self.curves)
+        for name, values in changes.items():
+            keys = [field.name for field in dataclasses.fields(curves[name])]
+            try:
+                curves[name] = dataclasses.replace(curves[name], **read_keys(values, "key", keys))
+            except (TypeError, ValueError) as error:
+                raise type(error)(f"the override of {name}: {error}") from None
+        table = type(self)(curves, self.fallback)
+        table._set(_overridden=self._overridden | {name for name in changes if changes[name]})
+        return table
+
+    @classmethod
+    def from_config(cls, config: Mapping[str, Any] | None) -> Self:
+        """Apply one client's ``config["memory_config"]["decay_overrides"]``, if it has any."""
+        found: Any = config
+        for key in ("memory_config", "decay_overrides"):
+            if found is None:
+                break
+            if not isinstance(found, Mapping):
+                raise TypeError(f"{found!r} must be a mapping, in which to look for {key!r}")
+            found = next((value for name, value in found.items() if tidy(name) == key), None)
+        return cls().with_overrides({} if found is None else found)
+
+    def encode(self, types: Many) -> TypeCodes:
+        """Read a column of type names once, for calls that would otherwise each read it."""
+        return TypeCodes(types)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return plain data that `from_dict` turns into an equal object."""
+        curves = {name: curve.to_dict() for name, curve in self.curves.items()}
+        marks = {"overridden": sorted(self._overridden)} if self._overridden else {}
+        return {"curves": curves, "fallback": self.fallback, **marks}
+
+    @classmethod
+    def from_dict(cls, values: Mapping[str, Any]) -> Self:
+        """Make a table from plain data. An unknown key is refused."""
+        given = read_keys(values, "DecayTable key", ["curves", "fallback", "overridden"])
+        curves = given.get("curves")
+        if isinstance(curves, Mapping):
+            curves = {name: Curve.from_dict(curve) for name, curve in curves.items()}
+        table = cls(curves, given.get("fallback", "fact"))
+        marked = [read_choice(n, "memory type", table.curves) for n in given.get("overridden", ())]
+        table._set(_overridden=frozenset(marked))
+        return table
+
+    def __hash__(self) -> int:
+        return hash((frozenset(self.curves.items()), self.fallback))
+
+    def __repr__(self) -> str:
+        if self.curves == _DEFAULT_CURVES and self.fallback == "fact":
+            return "DecayTable()"
+        return f"DecayTable({dict(self.curves)!r}, fallback={self.fallback!r})"
+
+    def __str__(self) -> str:
+        width = max(map(len, self.curves))
+        return "\n".join(
+            f"{name:<{width}}  {curve!r}"
+            + ("  (fallback)" if name == self.fallback else "")
+            + ("  * overridden" if name in self._overridden else "")
+            for name, curve in self.curves.items()
+        )

@@ -1,0 +1,170 @@
+"""The k best rows, from similarities or straight from vectors."""
+
+import dataclasses
+import math
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ebbing import kernels
+from ebbing.inputs.column import shared_length
+from ebbing.inputs.errors import refusal
+from ebbing.inputs.hints import Days, Many, Number
+from ebbing.inputs.names import TypeCodes, read_names
+from ebbing.inputs.numbers import read_mask, read_numbers
+from ebbing.inputs.parameters import ANY_NUMBER, read_count, read_number
+from ebbing.inputs.vectors import read_matrix, read_metric, read_query
+from ebbing.kernels import threads
+from ebbing.kernels.interface import BadRow, Floats, Integers, Ranked, Request, Selection, Source
+from ebbing.ranking.adjusted import read_importance
+from ebbing.ranking.policy import Decay, policy_of
+from ebbing.ranking.table import DecayTable
+
+# More than any table has rows, and small enough for a kernel to double.
+_MAX_K = 2**56
+
+
+@dataclasses.dataclass(slots=True, eq=False)
+class Ranking:
+    """The best matches, best first, as parallel arrays.
+
+    Attributes
+    ----------
+    ids : ndarray
+        Row numbers or, from an `Index`, your ids.
+    similarity, adjusted_similarity, age_days : ndarray
+    """
+
+    ids: NDArray[Any]
+    similarity: Floats
+    adjusted_similarity: Floats
+    age_days: Floats
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+
+def top_k(
+    similarity: Number | Many,
+    age_days: Days | Many,
+    memory_type: str | Many | TypeCodes | None = None,
+    *,
+    k: int = 10,
+    decay: Decay = DecayTable(),
+    importance: Number | Many | None = None,
+    where: Many | None = None,
+    min_similarity: float | None = None,
+    workers: int = 1,
+) -> Ranking:
+    """Return the k rows with the highest `adjusted_similarity`. Ties go to the earlier row.
+
+    Parameters
+    ----------
+    k : int
+        Fewer matches give a shorter result.
+    where : boolean column, optional
+        Keeps the rows in which it is true; a null is false.
+    min_similarity : float, optional
+        Keeps the rows whose raw similarity is at least this.
+
+    Filters apply before the cut to k. The other arguments are those of `adjusted_similarity`.
+    """
+    raw = read_numbers(similarity, "similarity")
+    request = _request(age_days, memory_type, k, decay, importance, where, min_similarity)
+    rows = _rows(request, similarity=raw)
+    try:
+        parts = threads.run(partial(kernels.active.select, raw, rows, request), rows // 2, workers)
+    except BadRow as bad:
+        raise _refusal(bad, request, similarity=raw) from None
+    return Ranking(*best_of(parts, request.k))
+
+
+def search(
+    vectors: Many,
+    query: Many,
+    age_days: Days | Many,
+    memory_type: str | Many | TypeCodes | None = None,
+    *,
+    metric: str = "cosine",
+    k: int = 10,
+    decay: Decay = DecayTable(),
+    importance: Number | Many | None = None,
+    where: Many | None = None,
+    min_similarity: float | None = None,
+    workers: int = 1,
+) -> Ranking:
+    """Return the exact `top_k` of a matrix's rows for a query, in one pass and with no copy.
+
+    Parameters
+    ----------
+    vectors : array of shape (rows, dim)
+        float32, float64 or float16, with `dim` up to 4,096; memory-mapped or read-only too.
+    query : array of shape (dim,)
+    metric : {"cosine", "dot"}
+        A zero vector has cosine 0.
+
+    The other arguments are those of `top_k`.
+    """
+    cosine = read_metric(metric) == "cosine"
+    asked = read_query(query)
+    matrix = read_matrix(vectors, "vectors", len(asked))
+    request = _request(age_days, memory_type, k, decay, importance, where, min_similarity)
+    _rows(request, vectors=matrix)
+    kernel = partial(kernels.active.search, matrix, asked, cosine, request)
+    try:
+        parts = threads.run(kernel, matrix.size // 16 + 4 * len(matrix), workers)
+    except BadRow as bad:
+        raise _refusal(bad, request, vectors=matrix, query=asked) from None
+    return Ranking(*best_of(parts, request.k))
+
+
+def best_of(parts: Sequence[Selection], k: int, order: Integers | None = None) -> Ranked:
+    """Merge what each part of a kernel selected."""
+    return kernels.active.rank(parts[0] if len(parts) == 1 else np.concatenate(parts), k, order)
+
+
+def read_k(k: object) -> int:
+    return min(read_count(k, "k"), _MAX_K)
+
+
+def read_min_similarity(value: object) -> float:
+    return -math.inf if value is None else read_number(value, "min_similarity", ANY_NUMBER)
+
+
+def _request(
+    age_days: Any,
+    memory_type: Any,
+    k: int,
+    decay: Decay,
+    importance: Any,
+    where: Any,
+    min_similarity: float | None,
+) -> Request:
+    policy = policy_of(decay)
+    return Request(
+        read_numbers(age_days, "age_days", days=True),
+        read_names(memory_type, "memory_type"),
+        read_importance(importance, policy),
+        policy,
+        read_k(k),
+        None if where is None else read_mask(where, "where"),
+        read_min_similarity(min_similarity),
+    )
+
+
+def _rows(request: Request, **first: Source) -> int:
+    rows = shared_length(
+        **first,
+        age_days=request.age_days,
+        memory_type=request.types.codes,
+        importance=request.importance,
+        where=request.where,
+    )
+    return 1 if rows is None else rows
+
+
+def _refusal(bad: BadRow, request: Request, **others: Source) -> ValueError:
+    return refusal(bad, age_days=request.age_days, importance=request.importance, **others)

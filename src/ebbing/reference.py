@@ -1,0 +1,95 @@
+"""The scores in plain Python, one memory at a time, to check the compiled kernels against.
+
+The formulas themselves are in ``ebbing/kernels/formulas.py``, which uses only `math`.
+"""
+
+import math
+
+from ebbing.inputs.errors import bad_value
+from ebbing.inputs.names import read_names
+from ebbing.inputs.numbers import read_numbers
+from ebbing.kernels import formulas, interface
+from ebbing.ranking.adjusted import read_importance
+from ebbing.ranking.policy import Decay, needs_importance, policy_of
+from ebbing.ranking.table import DecayTable
+from ebbing.retention.params import DecayParams, weights_of
+
+__all__ = ["adjusted_similarity", "days_until_cold", "retention_score"]
+
+
+def retention_score(
+    age_days: float,
+    access_count: float | None = 0,
+    days_since_access: float | None = None,
+    salience: float | None = None,
+    *,
+    distinct_actors: float | None = 0,
+    params: DecayParams = DecayParams(),
+) -> float:
+    """Return `ebbing.retention_score` of one memory."""
+    salience_term, access_term = _terms(
+        age_days, access_count, days_since_access, salience, distinct_actors, params
+    )
+    return salience_term + access_term
+
+
+def days_until_cold(
+    age_days: float,
+    access_count: float | None = 0,
+    days_since_access: float | None = None,
+    salience: float | None = None,
+    *,
+    distinct_actors: float | None = 0,
+    params: DecayParams = DecayParams(),
+) -> float:
+    """Return `ebbing.days_until_cold` of one memory."""
+    terms = _terms(age_days, access_count, days_since_access, salience, distinct_actors, params)
+    return formulas.days_until_cold(*terms, weights_of(params))
+
+
+def adjusted_similarity(
+    similarity: float,
+    age_days: float,
+    memory_type: str | None = None,
+    *,
+    decay: Decay = DecayTable(),
+    importance: float | None = None,
+) -> float:
+    """Return `ebbing.adjusted_similarity` of one memory."""
+    policy = policy_of(decay)
+    read_importance(importance, policy)
+    (name,) = read_names(memory_type, "memory_type").names or (None,)
+    return formulas.adjusted_similarity(
+        _checked(similarity, interface.SIMILARITY),
+        _checked(age_days, interface.AGE),
+        name,
+        _checked(importance, interface.IMPORTANCE) if needs_importance(policy) else 0.0,
+        policy,
+    )
+
+
+def _terms(
+    age_days: object, count: object, since: object, salience: object, actors: object, params: object
+) -> tuple[float, float]:
+    return formulas.retention_terms(
+        _checked(age_days, interface.AGE),
+        _checked(count, interface.ACCESS_COUNT),
+        _number(since, "days_since_access"),
+        _checked(salience, interface.SALIENCE),
+        _checked(actors, interface.DISTINCT_ACTORS),
+        weights_of(params),
+    )
+
+
+def _number(value: object, name: str) -> float:
+    number = read_numbers(value, name, days="days" in name)
+    if number is not None and not isinstance(number, float):
+        raise TypeError(f"{name} is a column; the reference takes one memory at a time")
+    return math.nan if number is None else number
+
+
+def _checked(value: object, rule: interface.Rule) -> float:
+    number = _number(value, rule.argument)
+    if not rule.allows(number):
+        raise bad_value(rule.argument, None, number)
+    return number

@@ -1,0 +1,1 @@
+"""Retention: should this memory be kept?"""

@@ -1,0 +1,88 @@
+"""How a rating changes a memory's salience."""
+
+from enum import StrEnum
+from typing import Any, overload
+
+import numpy as np
+
+from ebbing.inputs.column import shared_length
+from ebbing.inputs.errors import bad_value
+from ebbing.inputs.forms import Coded, floats
+from ebbing.inputs.hints import Many, Number
+from ebbing.inputs.names import read_names, tidy
+from ebbing.inputs.numbers import read_numbers
+from ebbing.inputs.parameters import read_choice
+from ebbing.kernels.interface import Floats
+from ebbing.retention.params import DecayParams, weights_of
+
+SALIENCE_STEP = 0.25
+SALIENCE_MIN = 0.25
+SALIENCE_MAX = 2.0
+
+
+class Feedback(StrEnum):
+    """A rating of a memory that was surfaced."""
+
+    HELPFUL = "helpful"
+    NOT_HELPFUL = "not_helpful"
+    STALE = "stale"
+    WRONG = "wrong"
+
+    @classmethod
+    def _missing_(cls, value: object) -> "Feedback":
+        spelled = tidy(value).replace(" ", "_").replace("-", "_") if isinstance(value, str) else value
+        return cls(read_choice(spelled, "feedback", [member.value for member in cls]))
+
+
+# The floor turns an endless step down into SALIENCE_MIN.
+_STEPS: dict[object, float] = {
+    Feedback.HELPFUL: SALIENCE_STEP,
+    Feedback.NOT_HELPFUL: -SALIENCE_STEP,
+    Feedback.STALE: -np.inf,
+    Feedback.WRONG: -np.inf,
+}
+
+
+@overload
+def salience_after_feedback(  # type: ignore[overload-overlap]
+    salience: Number | None, feedback: str, *, params: DecayParams = ...
+) -> float: ...
+@overload
+def salience_after_feedback(
+    salience: Number | Many | None, feedback: str | Many, *, params: DecayParams = ...
+) -> Floats: ...
+def salience_after_feedback(
+    salience: Any, feedback: Any, *, params: DecayParams = DecayParams()
+) -> float | Floats:
+    """Return the new salience, between `SALIENCE_MIN` and `SALIENCE_MAX`.
+
+    ``helpful`` adds `SALIENCE_STEP` and ``not_helpful`` takes it away; ``stale`` and ``wrong`` go
+    straight to the minimum. A null salience starts from ``params.salience_default``. Either
+    argument may be a column.
+    """
+    default = weights_of(params).salience_default
+    source = read_numbers(salience, "salience")
+    step = _steps(feedback)
+    if isinstance(step, float) and (source is None or isinstance(source, float)):
+        start = default if source is None or source != source else source
+        if not 0 <= start < np.inf:
+            raise bad_value("salience", None, start)
+        return min(max(start + step, SALIENCE_MIN), SALIENCE_MAX)
+
+    values = floats(source, shared_length(salience=source, feedback=step) or 0)
+    np.copyto(values, default, where=np.isnan(values))
+    if len(values) and not 0 <= values.min() <= values.max() < np.inf:
+        row = int(np.argmax((values < 0) | (values == np.inf)))
+        raise bad_value("salience", row, values[row])
+    values += step
+    return values.clip(SALIENCE_MIN, SALIENCE_MAX, out=values)
+
+
+def _steps(feedback: Any) -> float | Floats:
+    if isinstance(feedback, str) or not np.iterable(feedback):
+        return _STEPS.get(feedback) or _STEPS[Feedback(feedback)]
+    codes, names = read_names(feedback, "feedback")
+    steps = Coded(floats(codes), list(names)).spread([_steps(name) for name in names], np.nan)
+    if np.isnan(steps).any():
+        raise ValueError(f"feedback[{np.argmax(np.isnan(steps))}] is missing")
+    return steps

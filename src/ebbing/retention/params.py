@@ -1,0 +1,56 @@
+"""The parameters of the retention score."""
+
+import dataclasses
+from typing import TYPE_CHECKING, Self
+
+from ebbing.inputs.parameters import WEIGHT, Parameters
+from ebbing.kernels.interface import Weights
+
+
+@dataclasses.dataclass(frozen=True)
+class DecayParams(Parameters):
+    """The weights of the retention score, and when a sweep acts on it.
+
+    Parameters
+    ----------
+    lambda_ : float
+        How fast salience fades, per day since the last update.
+    sigma : float
+        The weight of accesses.
+    mu : float
+        How fast accesses fade, per day since the last one.
+    salience_default : float
+        The salience of a memory that has none.
+    cold_threshold : float
+        A memory is cold when its score is strictly below this.
+    hard_delete_after_days : float
+        How long a tombstone can be restored before a sweep purges it.
+    breadth_weight : float
+        The weight of having been read by several actors.
+    """
+
+    lambda_: float = 0.02
+    sigma: float = 0.6
+    mu: float = 0.04
+    salience_default: float = 1.0
+    cold_threshold: float = 0.5
+    hard_delete_after_days: float = 30.0
+    breadth_weight: float = 0.0
+
+    if TYPE_CHECKING:
+        _weights: Weights = dataclasses.field(init=False)
+
+    def __post_init__(self) -> None:
+        self._check(**dict.fromkeys(Weights._fields, WEIGHT))
+        self._set(_weights=Weights(**self.to_dict()))
+
+    @classmethod
+    def ai_memory(cls) -> Self:
+        """Return the gentler values that ai-memory's source ships."""
+        return cls(cold_threshold=0.2, hard_delete_after_days=180)
+
+
+def weights_of(params: object) -> Weights:
+    if not isinstance(params, DecayParams):
+        raise TypeError(f"params is {params!r}; it must be a DecayParams")
+    return params._weights
