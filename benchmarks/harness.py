@@ -22,7 +22,7 @@ class Unchecked:
 
 @dataclass
 class Fresh:
-    """A contender that uses up its input. `setup` is not timed, and makes the argument of `call`."""
+    """A contender that uses up its input. `setup` is not timed, and makes its argument."""
 
     setup: Any
     call: Any
@@ -71,7 +71,9 @@ def _time(benchmark, name, rounds):
     try:
         call = getattr(contender, "call", contender)
         if isinstance(contender, Fresh):
-            result = benchmark.pedantic(call, setup=lambda: ((contender.setup(),), {}), rounds=rounds)
+            result = benchmark.pedantic(
+                call, setup=lambda: ((contender.setup(),), {}), rounds=rounds
+            )
         else:
             result = benchmark.pedantic(call, rounds=rounds) if rounds else benchmark(call)
     finally:

@@ -19,7 +19,9 @@ def with_pandas(frame):
 def with_polars(frame):
     age, count, since, salience = map(pl.col, NAMES)
     accessed = 0.6 * count.log1p() * (-0.04 * since).exp()
-    return frame.select(salience.fill_null(1.0) * (-0.02 * age).exp() + accessed.fill_null(0.0)).to_series()
+    return frame.select(
+        salience.fill_null(1.0) * (-0.02 * age).exp() + accessed.fill_null(0.0)
+    ).to_series()
 
 
 def with_arrow(table):
@@ -76,15 +78,21 @@ def test_types(rows, form):
         frame = pd.DataFrame({"s": similarity, "age": age, "type": types})
 
         def expression():
-            rate, floor = (types.map(each).astype(float).fillna(each["fact"]) for each in (rates, floors))
+            rate, floor = (
+                types.map(each).astype(float).fillna(each["fact"]) for each in (rates, floors)
+            )
             return frame["s"] * np.maximum(floor, 1 - frame["age"] / 365 * rate)
     else:
         types = pl.Series(names, dtype=pl.String if "text" in form else pl.Enum(data.TYPES))
         frame = pl.DataFrame({"s": similarity, "age": age, "type": types})
 
         def expression():
-            rate, floor = (pl.col("type").replace_strict(e, default=e["fact"]) for e in (rates, floors))
-            return frame.select(pl.col("s") * pl.max_horizontal(floor, 1 - pl.col("age") / 365 * rate))["s"]
+            rate, floor = (
+                pl.col("type").replace_strict(e, default=e["fact"]) for e in (rates, floors)
+            )
+            return frame.select(
+                pl.col("s") * pl.max_horizontal(floor, 1 - pl.col("age") / 365 * rate)
+            )["s"]
 
     return {
         OURS: lambda: ebbing.adjusted_similarity(frame["s"], frame["age"], frame["type"]),

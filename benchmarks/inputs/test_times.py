@@ -20,7 +20,11 @@ from benchmarks.harness import OURS, race
 def test_arrays(rows, form):
     seconds = data.SECONDS - data.hits(rows)[1] * data.DAY
     if form == "datetime64":
-        times, now, day = (seconds * 1e6).astype("M8[us]"), np.datetime64("2027-01-01"), np.timedelta64(1, "D")
+        times, now, day = (
+            (seconds * 1e6).astype("M8[us]"),
+            np.datetime64("2027-01-01"),
+            np.timedelta64(1, "D"),
+        )
     else:
         times, now, day = seconds.astype(float if "float" in form else int), data.SECONDS, data.DAY
     return {OURS: lambda: ebbing.days_since(times, now=now), "NumPy": lambda: (now - times) / day}
@@ -40,10 +44,12 @@ def test_objects(rows, form):
     times = [data.NOW - timedelta(age) for age in data.hits(rows)[1]]
     now, parse = data.SECONDS, datetime.fromisoformat
     if form == "datetimes":
+
         def plain():
             return [(now - time.timestamp()) / 86_400 for time in times]
     else:
         times = [time.isoformat() for time in times]
+
         def plain():
             return [(now - parse(time).timestamp()) / 86_400 for time in times]
 

@@ -33,11 +33,15 @@ class Corpus:
         return lambda: [search(query) for query in self.queries[:QUERIES]]
 
     def with_index(self, **options):
-        return self.each(lambda q: self.index.search(q, now=data.NOW, **options).adjusted_similarity)
+        return self.each(
+            lambda q: self.index.search(q, now=data.NOW, **options).adjusted_similarity
+        )
 
     def with_search(self, **options):
         return self.each(
-            lambda q: ebbing.search(self.vectors, q, self.age, self.types, **options).adjusted_similarity
+            lambda q: (
+                ebbing.search(self.vectors, q, self.age, self.types, **options).adjusted_similarity
+            )
         )
 
     def with_faiss(self):
@@ -45,7 +49,9 @@ class Corpus:
 
     def with_numpy(self, factor=None):
         def search(query):
-            scores = (self.vectors @ query) * (factor() if factor else peers.table_factor(self.age, self.codes))
+            scores = (self.vectors @ query) * (
+                factor() if factor else peers.table_factor(self.age, self.codes)
+            )
             return scores[peers.best(scores)]
 
         return self.each(search)
@@ -73,7 +79,11 @@ def sizes(small, large, largest):
 
 
 FLAT = {"faiss": 4, "NumPy": 6}
-LARGE = [{"rows": 1_000_000, "dim": 384}, {"rows": 100_000, "dim": 384}, {"rows": 100_000, "dim": 1536}]
+LARGE = [
+    {"rows": 1_000_000, "dim": 384},
+    {"rows": 100_000, "dim": 384},
+    {"rows": 100_000, "dim": 1536},
+]
 
 
 @race(
@@ -90,7 +100,9 @@ def test_index(rows, dim, kind, workers):
 @race(
     "`search`, {rows:,} x {dim} {kind}, workers={workers}" + EACH,
     {},
-    cases=sizes({"faiss": None, "NumPy": 1}, {"faiss": None, "NumPy": 1}, {"faiss": 1 / 1.15, "NumPy": 1}),
+    cases=sizes(
+        {"faiss": None, "NumPy": 1}, {"faiss": None, "NumPy": 1}, {"faiss": 1 / 1.15, "NumPy": 1}
+    ),
     levels=True,
 )
 def test_search(rows, dim, kind, workers):
@@ -99,7 +111,9 @@ def test_search(rows, dim, kind, workers):
 
 
 @race(
-    "`Index.search`, {rows:,} x {dim}, 30-day half-life" + EACH, {"faiss": 10, "NumPy": None}, cases=LARGE
+    "`Index.search`, {rows:,} x {dim}, 30-day half-life" + EACH,
+    {"faiss": 10, "NumPy": None},
+    cases=LARGE,
 )
 def test_half_life(rows, dim):
     c = corpus(rows, dim)
@@ -128,7 +142,9 @@ def test_filter(rows, by):
 
 
 @race(
-    "`search`, {rows:,} x 384, 1% kept by `where`" + EACH, {"unfiltered": 5}, cases=[{"rows": 100_000}]
+    "`search`, {rows:,} x 384, 1% kept by `where`" + EACH,
+    {"unfiltered": 5},
+    cases=[{"rows": 100_000}],
 )
 def test_where(rows):
     c = corpus(rows, 384)
@@ -161,7 +177,9 @@ def test_batch(rows, dim):
         return -np.sort(-top)
 
     return {
-        OURS: lambda: [r.adjusted_similarity for r in c.index.search_batch(c.queries, now=data.NOW)],
+        OURS: lambda: [
+            r.adjusted_similarity for r in c.index.search_batch(c.queries, now=data.NOW)
+        ],
         "NumPy": with_numpy,
     }
 

@@ -53,7 +53,11 @@ TWO = {"numexpr": 2, "numba": 2, "JAX": 2, "JAX on its own arrays": 2, "moving t
     ONE,
     cases=[
         {"rows": 100, "workers": 1, "peers": {"NumPy": 3, "numba": None, "the reference": None}},
-        {"rows": 10_000, "workers": 1, "peers": {"NumPy": None, "numba": None, "the reference": None}},
+        {
+            "rows": 10_000,
+            "workers": 1,
+            "peers": {"NumPy": None, "numba": None, "the reference": None},
+        },
         {"rows": 1_000_000, "workers": 1},
         {"rows": 10_000_000, "workers": 1},
         {"rows": 1_000_000, "workers": 2, "peers": TWO},
@@ -74,7 +78,9 @@ def test_arrays(rows, workers):
         "numba": lambda: compiled(*columns),
         "JAX": lambda: np.asarray(with_jax(*columns)),
         "JAX on its own arrays": lambda: with_jax(*on_device).block_until_ready(),
-        "the reference": lambda: list(map(reference.retention_score, *(c.tolist() for c in columns))),
+        "the reference": lambda: list(
+            map(reference.retention_score, *(c.tolist() for c in columns))
+        ),
         "moving the bytes": Unchecked(lambda: moving(*columns)),
     }
 

@@ -1,17 +1,22 @@
 """Ebbing tells AI memory backends what to surface and what to forget."""
 
+from importlib import import_module as _import_module
+from typing import TYPE_CHECKING
+
 from ebbing.inputs.fields import Columns
 from ebbing.inputs.names import TypeCodes
 from ebbing.inputs.times import days_since
 from ebbing.kernels import show_config
 from ebbing.ranking._hits import Hit
 from ebbing.ranking.adjusted import adjusted_similarity
+from ebbing.ranking.briefing import Briefing, briefing
 from ebbing.ranking.curves import Exponential, Gaussian, Linear, PowerLaw
 from ebbing.ranking.index import Index
 from ebbing.ranking.policy import Blend
 from ebbing.ranking.rerank import Reranked, rerank
 from ebbing.ranking.table import DecayTable
 from ebbing.ranking.top import Ranking, search, top_k
+from ebbing.retention.explain import Explanation, explain
 from ebbing.retention.feedback import (
     SALIENCE_MAX,
     SALIENCE_MIN,
@@ -20,4 +25,51 @@ from ebbing.retention.feedback import (
     salience_after_feedback,
 )
 from ebbing.retention.params import DecayParams
+from ebbing.retention.plan import Decision, SweepBraked, SweepPlan
 from ebbing.retention.score import days_until_cold, retention_score
+from ebbing.retention.sweep import plan_sweep
+
+__all__ = [
+    "SALIENCE_MAX",
+    "SALIENCE_MIN",
+    "SALIENCE_STEP",
+    "Blend",
+    "Briefing",
+    "Columns",
+    "DecayParams",
+    "DecayTable",
+    "Decision",
+    "Explanation",
+    "Exponential",
+    "Feedback",
+    "Gaussian",
+    "Hit",
+    "Index",
+    "Linear",
+    "PowerLaw",
+    "Ranking",
+    "Reranked",
+    "SweepBraked",
+    "SweepPlan",
+    "TypeCodes",
+    "adjusted_similarity",
+    "briefing",
+    "days_since",
+    "days_until_cold",
+    "explain",
+    "plan_sweep",
+    "rerank",
+    "retention_score",
+    "salience_after_feedback",
+    "search",
+    "show_config",
+    "top_k",
+]
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name):
+        """Load the larger parts on first use, so that ``import ebbing`` stays quick."""
+        if name in {"backtest", "reference", "settings", "sql", "store"}:
+            return _import_module(f"ebbing.{name}")
+        raise AttributeError(f"module 'ebbing' has no attribute {name!r}")

@@ -90,7 +90,8 @@ cdef int check(ArrowArrayStream* stream, int status) except -1:
     cdef const char* message
     if status:
         message = stream.get_last_error(stream)
-        raise ValueError(f"an Arrow column could not be read: {message.decode() if message else ''}")
+        cause = message.decode() if message else f"error {status}"
+        raise ValueError(f"an Arrow column could not be read: {cause}")
     return 0
 
 

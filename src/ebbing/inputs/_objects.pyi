@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from ebbing.kernels.interface import Floats
 
+def transpose(rows: list[Any], width: int, /) -> list[list[Any]]: ...
 def pluck(records: list[Any], path: tuple[str | int, ...], /) -> list[Any] | None:
     """Return each record's value, None where it has none; or None if no record has one."""
 

@@ -100,7 +100,10 @@ def _from_masked(array: Any, name: str) -> Form | None:
         return form
     if isinstance(form, np.ndarray):
         return Column(Piece(form, np.asarray(mask)))
-    return [None if hidden else value for value, hidden in zip(objects(form), np.asarray(mask), strict=True)]
+    return [
+        None if hidden else value
+        for value, hidden in zip(objects(form), np.asarray(mask), strict=True)
+    ]
 
 
 def _from_pandas(array: Any, name: str) -> Form | None:
@@ -118,4 +121,6 @@ def _from_pandas(array: Any, name: str) -> Form | None:
 def _not_a_column(values: Any, name: str) -> Exception:
     if hasattr(values, "shape"):
         return ValueError(f"{name} has the shape {values.shape}; it must be one-dimensional")
-    return TypeError(f"{name} is a {type(values).__name__}; it must be a list, an array or a Series")
+    return TypeError(
+        f"{name} is a {type(values).__name__}; it must be a list, an array or a Series"
+    )

@@ -46,4 +46,6 @@ def refusal(bad: BadRow, **sources: Source) -> ValueError:
             f"every component must be finite and no larger than {bad.rule.high}"
         )
     source = sources[name]
-    return bad_value(name, None if source is None or isinstance(source, float) else bad.row, bad.value)
+    return bad_value(
+        name, None if source is None or isinstance(source, float) else bad.row, bad.value
+    )

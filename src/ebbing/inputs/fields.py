@@ -55,15 +55,8 @@ class Columns(Parameters):
     def __post_init__(self) -> None:
         paths: dict[str, Path] = {}
         for field in FIELDS:
-            place = getattr(self, field)
-            if isinstance(place, str) and place:
-                paths[field] = tuple(sys.intern(str(step)) for step in place.split("."))
-            elif type(place) is int:
-                paths[field] = (place,)
-            elif place is not None and not callable(place):
-                raise TypeError(
-                    f"Columns: {field} is {place!r}; it must be a name, a position, a function or None"
-                )
+            if path := path_of(getattr(self, field), field):
+                paths[field] = path
         zone = read_zone(self.tz)
         self._set(unit=read_unit(self.unit), tz=zone, _zone=zone, _paths=paths)
 
@@ -78,6 +71,17 @@ class Columns(Parameters):
 
 
 FIELDS = tuple(field.name for field in dataclasses.fields(Columns))[:-2]
+
+
+def path_of(place: object, field: str) -> Path | None:
+    """Return the steps to a field, or None for a function and for no field."""
+    if isinstance(place, str) and place:
+        return tuple(sys.intern(step) for step in place.split("."))
+    if type(place) is int:
+        return (place,)
+    if place is None or callable(place):
+        return None
+    raise TypeError(f"{field} is {place!r}; it must be a name, a position, a function or None")
 
 
 def require_columns(columns: object) -> Columns:

@@ -1,25 +1,31 @@
 """Reads a column of ids."""
 
+from collections.abc import Set
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ebbing.inputs.column import is_null
+from ebbing.inputs.column import as_column, is_null
 from ebbing.inputs.errors import located
 from ebbing.inputs.forms import Coded, Form, dtype_of, floats, joined, objects
 
 
 def read_ids(form: Form, name: str) -> NDArray[Any]:
     """Return an array of integers if all are, else of the caller's objects. Nulls are refused."""
-    if not isinstance(form, list | Coded) and dtype_of(form).kind in "iu":
-        if isinstance(form, np.ndarray) or not np.isnan(floats(form)).any():
-            return joined(form)
+    if (
+        not isinstance(form, list | Coded)
+        and dtype_of(form).kind in "iu"
+        and (isinstance(form, np.ndarray) or not np.isnan(floats(form)).any())
+    ):
+        return joined(form)
     values = objects(form)
     kinds = set(map(type, values))
     if all(kind is int or issubclass(kind, np.integer) for kind in kinds):
         try:
-            return np.fromiter(map(int, values) if kinds != {int} else values, np.int64, len(values))
+            return np.fromiter(
+                map(int, values) if kinds != {int} else values, np.int64, len(values)
+            )
         except OverflowError:
             pass
     if kinds != {str}:
@@ -27,6 +33,26 @@ def read_ids(form: Form, name: str) -> NDArray[Any]:
             if is_null(value):
                 raise ValueError(f"{located(name, row, value)}; every row needs an id")
     return np.fromiter(values, object, len(values))
+
+
+def read_id_argument(ids: Any, name: str = "ids") -> NDArray[Any]:
+    """Read one id, or a column or set of them."""
+    return read_ids(as_column(list(ids) if isinstance(ids, Set) else ids, name), name)
+
+
+def read_index_ids(ids: Any) -> NDArray[Any]:
+    """Read ids that must be all strings, or all integers that fit an int64."""
+    keys = read_id_argument(ids)
+    if keys.dtype.kind == "u" and len(keys) and keys.max() >= 2**63:
+        keys = keys.astype(object)
+    if keys.dtype.kind == "O" and not all(issubclass(t, str) for t in set(map(type, keys))):
+        for row, key in enumerate(keys):
+            is_integer = type(key) is int and -(2**63) <= key < 2**63
+            if not (isinstance(key, str) if isinstance(keys[0], str) else is_integer):
+                raise TypeError(
+                    f"{located('ids', row, key)}; ids must be all strings or all 64-bit integers"
+                )
+    return keys
 
 
 def refuse_duplicates(ids: NDArray[Any], name: str) -> None:
@@ -40,4 +66,6 @@ def refuse_duplicates(ids: NDArray[Any], name: str) -> None:
     first_rows: dict[Any, int] = {}
     for row, value in enumerate(ids.tolist()):
         if (first := first_rows.setdefault(value, row)) != row:
-            raise ValueError(f"{located(name, row, value)}, and so is {name}[{first}]; ids must be unique")
+            raise ValueError(
+                f"{located(name, row, value)}, and so is {name}[{first}]; ids must be unique"
+            )

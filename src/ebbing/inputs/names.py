@@ -73,6 +73,11 @@ def read_names(values: Any, name: str) -> Names:
         return NO_NAMES
     if type(values) is TypeCodes:
         return values._column
+    if type(values) is list:
+        encoder = Encoder()
+        listed = Names(encoder.objects(values), tidy_names(encoder.labels, tidy))
+        if UNREADABLE_NAME not in listed.names:
+            return listed
     if type(values) is str:
         return Names(0.0, (tidy(values),))
     form = as_form(values, name)
@@ -92,7 +97,7 @@ def read_name_field(form: Form) -> Names:
 
 
 def as_coded(form: Form) -> Coded:
-    """Find a column's distinct values. Numbers are no names, so they share the first one's label."""
+    """Find a column's distinct values. Numbers are no names, so the first stands for all."""
     if isinstance(form, Coded):
         return form
     if isinstance(form, list):

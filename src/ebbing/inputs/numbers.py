@@ -97,7 +97,7 @@ def stripped(text: str) -> str:
 def _as_float(value: Any) -> float | None:
     if isinstance(value, np.generic) and value.dtype.kind not in "fiub":
         return None
-    if not hasattr(value, "__float__") or getattr(value, "ndim", 0):
+    if not hasattr(value, "__float__") or getattr(value, "ndim", 0) != 0:
         return None
     try:
         return float(value)

@@ -27,7 +27,9 @@ ANY_NUMBER = Range(-math.inf, math.inf, "a number")
 
 
 def read_number(value: Any, name: str, allowed: Range) -> float:
-    if type(value) is not float and (isinstance(value, bool) or not hasattr(value, "__float__") or isinstance(value, str)):
+    if type(value) is not float and (
+        isinstance(value, bool) or not hasattr(value, "__float__") or isinstance(value, str)
+    ):
         raise TypeError(f"{name} is {shown(value)}; it must be a number")
     if value != value or not allowed.low <= value <= allowed.high:
         raise ValueError(f"{name} is {shown(value)}; it must be {allowed.words}")

@@ -39,6 +39,17 @@ cdef class Step:
             return ABSENT
 
 
+def transpose(list rows, Py_ssize_t width, /):
+    cdef list columns = [[None] * len(rows) for _ in range(width)]
+    cdef Py_ssize_t row, at
+    cdef tuple values
+    for row in range(len(rows)):
+        values = tuple(rows[row])
+        for at in range(width):
+            (<list>columns[at])[row] = values[at]
+    return columns
+
+
 def pluck(list records, tuple path, /):
     cdef list values = [None] * len(records)
     cdef list steps = None

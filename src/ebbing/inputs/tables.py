@@ -8,7 +8,7 @@ import numpy as np
 
 from ebbing.inputs._objects import pluck
 from ebbing.inputs.column import as_form, shared_length
-from ebbing.inputs.fields import Columns, Path
+from ebbing.inputs.fields import Columns, Path, path_of
 from ebbing.inputs.forms import Coded, Form, objects
 from ebbing.inputs.names import TypeCodes, tidy
 
@@ -90,14 +90,14 @@ def read_fields(
     found: dict[str, Form] = {}
     absent = []
     for field in wanted:
-        if path := columns._paths.get(field):
-            form = table.find(path)
-            if form is not None or (form := _find_loosely(table, path)) is not None:
+        path = columns._paths.get(field)
+        if path and (form := table.find(path)) is not None:
+            found[field] = form
+        elif (place := getattr(columns, field)) is not None:
+            if (form := find_field(table, place, field)) is not None:
                 found[field] = form
             elif field not in optional:
                 absent.append(field)
-        elif (function := getattr(columns, field)) is not None:
-            found[field] = list(map(function, table.rows(range(len(table)))))
     if absent and len(table):
         raise absent_fields(absent, columns, table.names())
     if type(table) is Frame:
@@ -127,13 +127,15 @@ def respelled(name: str | int, names: Iterable[Any]) -> Any:
     return matches[0] if len(matches) == 1 else None
 
 
-def _find_loosely(table: Records | Frame, path: Path) -> Form | None:
-    """Look for a name with dots in it, or a header as someone typed it."""
-    name = ".".join(map(str, path))
-    form = table.find((name,))
-    if form is None and (name := respelled(name, table.names())) is not None:
-        return table.find((name,))
-    return form
+def find_field(table: Records | Frame, place: Any, field: str) -> Form | None:
+    """Call a function on each row, or look for a path, a name with dots, or a header as typed."""
+    path = path_of(place, field)
+    if path is None:
+        return list(map(place, table.rows(range(len(table)))))
+    if (form := table.find(path)) is not None or (form := table.find((place,))) is not None:
+        return form
+    name = respelled(place, table.names())
+    return None if name is None else table.find((name,))
 
 
 def _names(record: Any, depth: int = 2) -> list[Any]:

@@ -35,12 +35,13 @@ EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 # A date, then perhaps a time and a zone, with the spaces that databases and people put between.
 _LOOSE_ISO = (
-    r"(\d{4}-?(?:\d\d-?\d\d|W\d\d-?\d))(?:(?:T|\s+)(\d[\d:.,]*)\s*(?:UTC|GMT)?([+-][\d:]+)?\s*(Z|UTC|GMT)?)?"
+    r"(\d{4}-?(?:\d\d-?\d\d|W\d\d-?\d))"
+    r"(?:(?:T|\s++)(\d[\d:.,]*+)\s*+([+-][\d:]++)?\s*+(Z|UTC|GMT)?)?"
 )
 
 
 @overload
-def days_since(  # type: ignore[overload-overlap]
+def days_since(
     timestamps: Time | None, *, now: Time | None = ..., unit: str = ..., tz: tzinfo | str = ...
 ) -> float: ...
 @overload
@@ -98,6 +99,17 @@ def read_now(now: Any, unit: str = "s", tz: tzinfo = UTC, name: str = "now") -> 
     return instant
 
 
+def read_instants(values: Any, name: str, unit: str = "s", tz: tzinfo | str = UTC) -> Floats:
+    """Read an argument in which every time must be there. One time gives an array of one."""
+    form, unit = as_form(values, name), read_unit(unit)
+    column = [single(values)] if form is None else form
+    instants, _ = resolve(read_times(column, unit, read_zone(tz)))
+    if not (is_dated := np.isfinite(instants)).all():
+        row = int(np.argmin(is_dated))
+        raise time_error(name, None if form is None else row, value_at(column, row), unit)
+    return instants
+
+
 def read_times(form: Form, unit: str, tz: tzinfo) -> Times:
     """Describe a column of times to the kernels, converting only what they cannot read."""
     if isinstance(form, list):
@@ -133,7 +145,9 @@ def as_datetime(instant: float) -> datetime:
     return EPOCH + timedelta(microseconds=instant)
 
 
-def time_error(name: str, row: int | None, value: Any, unit: str, if_missing: str = "") -> ValueError | TypeError:
+def time_error(
+    name: str, row: int | None, value: Any, unit: str, if_missing: str = ""
+) -> ValueError | TypeError:
     """Say why a value is not a usable time."""
     start = located(name, row, value)
     cleaned = _clean(value)
@@ -172,7 +186,9 @@ def _clean(value: Any) -> datetime | float:
         value = value.astype("M8[us]").item()  # an integer if no datetime can hold it
         return value if isinstance(value, datetime) else UNREADABLE
     if isinstance(value, date):
-        return value if isinstance(value, datetime) else datetime(value.year, value.month, value.day)
+        return (
+            value if isinstance(value, datetime) else datetime(value.year, value.month, value.day)
+        )
     if isinstance(value, bool | np.bool_):
         return UNREADABLE
     if isinstance(value, bytes):
@@ -182,8 +198,8 @@ def _clean(value: Any) -> datetime | float:
         if text == "INFINITY":  # PostgreSQL's "never"
             return datetime.max.replace(microsecond=0, tzinfo=UTC)
         if not text.isdecimal() and (match := re.fullmatch(_LOOSE_ISO, text)):
-            day, clock, offset, _ = match.groups()
-            zone = offset or ("Z" if text.endswith(("Z", "UTC", "GMT")) else "")
+            day, clock, offset, utc = match.groups()
+            zone = offset or ("Z" if utc else "")
             try:
                 return datetime.fromisoformat(f"{day}T{clock}{zone}" if clock else day)
             except ValueError:

@@ -12,7 +12,11 @@ _METRICS = ("cosine", "dot")
 
 
 def read_metric(metric: Any) -> str:
-    return metric if type(metric) is str and metric in _METRICS else read_choice(metric, "metric", _METRICS)
+    return (
+        metric
+        if type(metric) is str and metric in _METRICS
+        else read_choice(metric, "metric", _METRICS)
+    )
 
 
 def read_dim(dim: Any, name: str = "dim") -> int:

@@ -68,4 +68,5 @@ def to_utc(wall: Floats, tz: tzinfo) -> Floats:
         if first != last:
             changes.append(change_within(seconds, last) * 1e6)
             offsets.append(last)
-    return wall - np.array(offsets)[np.searchsorted(changes[1:], wall, side="right")]
+    table: Floats = np.array(offsets)
+    return wall - table[np.searchsorted(changes[1:], wall, side="right")]

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from ebbing.kernels import _baseline as active  # noqa: F401
 
-level: str
+level = ""
 
 
 def available() -> tuple[str, ...]:

@@ -17,6 +17,7 @@ from ebbing.kernels.interface import (
     Times,
     Weights,
 )
+from ebbing.kernels.verdicts import Fields, Findings, Rules
 
 def read_floats(source: Source, rows: int) -> Floats: ...
 def read_times(times: Times, now: float | None, result: Floats, part: int, parts: int) -> int:
@@ -41,6 +42,9 @@ def retention_at_once(
     workers: object,
     /,
 ) -> float | Floats | None: ...
+def judge(fields: Fields, rows: int, first_row: int, rules: Rules, findings: Findings) -> None:
+    """Fill `findings` for as many rows as it holds, from `first_row` on."""
+
 def adjusted(
     similarity: Source,
     age_days: Source,

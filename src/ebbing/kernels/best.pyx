@@ -43,7 +43,9 @@ cdef Py_ssize_t partition(Match* matches, Py_ssize_t n, const int64_t* order) no
     return front
 
 
-cdef inline void insert(Match* ranked, Py_ssize_t n, Match match, const int64_t* order) noexcept nogil:
+cdef inline void insert(
+    Match* ranked, Py_ssize_t n, Match match, const int64_t* order
+) noexcept nogil:
     while n > 0 and beats(&match, ranked + n - 1, order):
         ranked[n] = ranked[n - 1]
         n -= 1

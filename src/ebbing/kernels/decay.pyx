@@ -8,10 +8,6 @@ from libc.stdint cimport uint64_t
 
 from ebbing.kernels import interface
 
-
-cdef extern from "lanes.h" nogil:
-    void pick8 "eb_pick8"(const double* table, const uint64_t* codes, double* out)
-
 cdef Check SIMILARITY = Check(interface.SIMILARITY)
 cdef Check IMPORTANCE = Check(interface.IMPORTANCE)
 
@@ -21,9 +17,6 @@ cdef enum:
 # The fields of interface.Shape.
 cdef enum:
     KIND, SCALE, FLOOR, GRACE_DAYS, EXPONENT, STRETCH, FIELDS
-
-cdef enum:
-    PICK8_TYPES = 16
 
 cdef struct Blend:
     bint is_on
@@ -42,7 +35,7 @@ cdef inline Blend blend_of(policy) except *:
 cdef inline void factors(
     int kind, const double* age_days, double** shape, Py_ssize_t n, double* out
 ) noexcept nogil:
-    """max(floor, curve(age)) for curves of one kind, given a block of each field of their shapes."""
+    """max(floor, curve(age)) for curves of one kind, given a block of each of their fields."""
     cdef const double* scale = shape[SCALE]
     cdef const double* floor = shape[FLOOR]
     cdef const double* grace_days = shape[GRACE_DAYS]
@@ -149,30 +142,12 @@ cdef class Decay:
         return 0
 
     cdef void pick_shapes(self, Py_ssize_t start, Py_ssize_t n) noexcept nogil:
-        cdef const double* codes = self.codes.read(start, n)
-        cdef uint64_t[BLOCK + 8] clamped
-        cdef double last = self.last_code
-        cdef uint64_t code
-        cdef const double* values
-        cdef double* out
-        cdef Py_ssize_t i, f
-        for i in range(n):
-            # As bits, a negative number and a NaN are both above every valid code.
-            code = min(bits_of(codes[i]), bits_of(last))
-            clamped[i] = bits_of(real_of(code) + ROUNDER) - bits_of(ROUNDER)
-        for i in range(8):
-            clamped[n + i] = 0
+        cdef uint64_t[BLOCK + 8] codes
+        cdef Py_ssize_t f
+        clamp_codes(self.codes.read(start, n), n, self.last_code, codes)
         for f in range(FIELDS):
-            if not self.varies[f]:
-                continue
-            values = self.table + f * self.width
-            out = self.shape[f]
-            if self.width == PICK8_TYPES:
-                for i in range(0, n, 8):
-                    pick8(values, &clamped[i], out + i)
-            else:
-                for i in range(n):
-                    out[i] = values[clamped[i]]
+            if self.varies[f]:
+                pick(self.table + f * self.width, self.last_code, codes, n, self.shape[f])
 
     cdef const double* standings(
         self, const double* age_days, Py_ssize_t start, Py_ssize_t n, const double* importance
@@ -230,12 +205,14 @@ def adjusted(
     cdef Py_ssize_t i, start, n
     cdef Walk walk = in_order(rows, part, parts)
     cdef const double* values
+    cdef const double* weight
     cdef const double* standing
     with nogil:
         while next_block(&walk):
             start, n = walk.start, walk.n
             values = raw.read(start, n)
-            standing = decay.standings(age.read(start, n), start, n, decay.importance.read(start, n))
+            weight = decay.importance.read(start, n)
+            standing = decay.standings(age.read(start, n), start, n, weight)
             for i in range(n):
                 out[start + i] = adjust(values[i], standing[i], blend)
     raise_first_bad((raw, age, decay.importance))

@@ -55,6 +55,10 @@ cdef inline double at_most(double x, double high) noexcept nogil:
     return x if x < high else high
 
 
+cdef inline double either(double x, double otherwise) noexcept nogil:
+    return x if x == x else otherwise
+
+
 cdef inline void fill(double* out, Py_ssize_t n, double value) noexcept nogil:
     cdef Py_ssize_t i
     for i in range(n):

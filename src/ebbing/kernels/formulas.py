@@ -2,7 +2,20 @@
 
 import math
 
-from ebbing.kernels.interface import EXPONENTIAL, GAUSSIAN, LINEAR, Policy, Shape, Weights
+from ebbing.kernels.interface import (
+    EXPONENTIAL,
+    GAUSSIAN,
+    LINEAR,
+    MICROS_PER_DAY,
+    Policy,
+    Shape,
+    Weights,
+)
+
+
+def age_days(instant: float, now: float) -> float:
+    """Return the days since an instant: 0 for a future one, NaN for one that is not there."""
+    return max(0.0, (now - instant) / MICROS_PER_DAY) if math.isfinite(instant) else math.nan
 
 
 def retention_terms(

@@ -22,7 +22,7 @@ cdef struct Run:
     Layout layout
     Py_ssize_t start
     Py_ssize_t stop
-    const uint8_t* missing
+    Layout missing  # its data is NULL if there is no mask
     const uint8_t* present_bits
     Py_ssize_t first_bit
 
@@ -92,11 +92,11 @@ cdef void* data_of(cnp.ndarray array, int dtype, Py_ssize_t size) except NULL:
 cdef void mark_nulls(const Run* run, Py_ssize_t start, Py_ssize_t n, double* out) noexcept nogil:
     cdef Py_ssize_t i, done, count, bit
     cdef uint64_t word
-    cdef const uint8_t* missing
-    if run.missing != NULL:
-        missing = run.missing + start
+    cdef double[BLOCK] missing
+    if run.missing.data != NULL:
+        convert(&run.missing, start, n, missing)
         for i in range(n):
-            out[i] = NAN if missing[i] else out[i]
+            out[i] = NAN if missing[i] > 0.0 else out[i]
     if run.present_bits != NULL:
         for done in range(0, n, 32):
             count = min(32, n - done)
@@ -136,7 +136,8 @@ cdef class Reader:
         run.layout = layout_of(values)
         run.start = (run - 1).stop if self.run_count else 0
         run.stop = run.start + cnp.PyArray_DIM(values, 0)
-        run.missing = run.present_bits = NULL
+        run.missing.data = NULL
+        run.present_bits = NULL
         self.run_count += 1
         return 0
 
@@ -149,7 +150,9 @@ cdef class Reader:
             run = self.runs + self.run_count
             self.add_run(values)
             if missing is not None:
-                run.missing = <uint8_t*>data_of(missing, cnp.NPY_BOOL, len(values))
+                if missing.shape != values.shape:
+                    raise ValueError("a column's mask must have the shape of its values")
+                run.missing = layout_of(missing)
             if present_bits is not None:
                 run.first_bit = first_bit
                 run.present_bits = <uint8_t*>data_of(

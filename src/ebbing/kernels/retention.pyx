@@ -45,7 +45,7 @@ cdef inline void salience_terms(Memories m, Py_ssize_t n, Weights w, double* out
     cdef Py_ssize_t i
     fade(w.lambda_, m.age_days, n, out)
     for i in range(n):
-        out[i] *= m.salience[i] if m.salience[i] == m.salience[i] else w.salience_default
+        out[i] *= either(m.salience[i], w.salience_default)
 
 
 cdef inline void access_terms(Memories m, Py_ssize_t n, Weights w, double* out) noexcept nogil:
@@ -60,7 +60,7 @@ cdef inline void access_terms(Memories m, Py_ssize_t n, Weights w, double* out) 
         return
 
     for i in range(n):
-        logs[i] = m.access_count[i] if m.access_count[i] == m.access_count[i] else 1.0
+        logs[i] = either(m.access_count[i], 1.0)
     log_of_count(logs, n)
     fade(w.mu, since, n, out)
     for i in range(n):
@@ -101,7 +101,9 @@ cdef inline double days_alone(double log_ratio, double days_per_log) noexcept no
     return days if log_ratio >= 0.0 else 0.0
 
 
-cdef void solve(double* first, double* second, Py_ssize_t n, Weights w, double* days) noexcept nogil:
+cdef void solve(
+    double* first, double* second, Py_ssize_t n, Weights w, double* days
+) noexcept nogil:
     """Solve ln(score / threshold) = 0 by Newton's method, for rows that are not yet cold.
 
     That function is convex and falls, so from a day that is too early every step is too short

@@ -243,11 +243,11 @@ cdef class Scan:
             if bound[at] >= query.best.last.score:
                 self.in_full(query, at, query.row[chosen[min(i + 2, found - 1)]])
 
-    cdef inline void in_full(self, Query* query, Py_ssize_t at, Py_ssize_t later_row) noexcept nogil:
+    cdef inline void in_full(self, Query* query, Py_ssize_t at, Py_ssize_t later) noexcept nogil:
         cdef Py_ssize_t row = query.row[at], dim = self.stored.dim
         cdef const float* vectors = self.stored.vectors
         cdef double similarity = similarity_of(
-            product_of(vectors + row * dim, query.values, dim, vectors + later_row * dim),
+            product_of(vectors + row * dim, query.values, dim, vectors + later * dim),
             self.stored.gain[row], query.gain, self.cosine,
         )
         cdef double score = adjust(similarity, query.standing[at], self.decay.blend)

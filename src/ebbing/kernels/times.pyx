@@ -45,6 +45,8 @@ cdef class Clock:
 
     cdef const double* read(self, Py_ssize_t start, Py_ssize_t n) noexcept nogil:
         cdef const double* ticks = self.ticks.read(start, n)
+        if self.ticks.source is None:
+            return ticks
         cdef double micros, scale = self.micros_per_tick, low = self.low, high = self.high
         cdef double year_1 = YEAR_1 if low == -INFINITY else NAN
         cdef double* out = self.block

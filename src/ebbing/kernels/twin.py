@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ebbing.kernels import formulas, interface
+from ebbing.kernels import formulas, interface, sweep_rules
 from ebbing.kernels.interface import (
     BadRow,
     Column,
@@ -25,6 +25,7 @@ from ebbing.kernels.interface import (
     Times,
     Weights,
 )
+from ebbing.kernels.verdicts import Fields, Findings, Rules
 
 QUERY = interface.COMPONENT._replace(argument="query")
 
@@ -47,7 +48,7 @@ def read_times(times: Times, now: float | None, result: Floats, part: int, parts
         instant = _instant(ticks, times)
         if instant == interface.UNREADABLE and first_bad < 0:
             first_bad = row
-        result[row] = instant if now is None else _age(instant, now)
+        result[row] = instant if now is None else formulas.age_days(instant, now)
     return first_bad
 
 
@@ -68,6 +69,20 @@ def retention(
         _check(interface.DISTINCT_ACTORS, row, actors)
         terms = formulas.retention_terms(age, count, since, salience, actors, weights)
         out[row] = formulas.days_until_cold(*terms, weights) if until_cold else terms[0] + terms[1]
+
+
+def judge(fields: Fields, rows: int, first_row: int, rules: Rules, findings: Findings) -> None:
+    span = range(first_row, first_row + len(findings.verdicts))
+    times = [[_instant(t, each) for t in _values(each.ticks, rows, span)] for each in fields[:6]]
+    *numbers, codes = (_values(source, rows, span) for source in fields[6:])
+    tiers = [rules.tiers[int(code) if 0 <= code < len(rules.tiers) else -1] for code in codes]
+    for at, values in enumerate(zip(*times, *numbers, tiers, strict=True)):
+        row = sweep_rules.Row(*values)
+        at_fault = sweep_rules.unreadable_field(row)
+        findings.verdicts[at] = sweep_rules.verdict(row, rules)
+        findings.details[at] = max(row.tier, 0) if at_fault is None else at_fault
+        arguments = sweep_rules.score_arguments(row, rules.now)
+        findings.arguments[:, at] = arguments[: len(findings.arguments)]
 
 
 def adjusted(
@@ -143,7 +158,9 @@ def search_stored(
 ) -> list[Selection]:
     stored_rows = np.arange(len(created)) if rows is None else rows
     span = _span(len(created), part, parts)
-    request = request._replace(age_days=np.array([_age(instant, now) for instant in created]))
+    request = request._replace(
+        age_days=np.array([formulas.age_days(instant, now) for instant in created])
+    )
     vectors = [(arrays.vectors[row].tolist(), arrays.gain[row]) for row in stored_rows[span]]
     selections = []
     for number, query in enumerate(np.atleast_2d(queries)):
@@ -213,14 +230,10 @@ def _instant(ticks: float, times: Times) -> float:
     micros = round(ticks * times.micros_per_tick, 0)
     if ticks == 0 or math.isnan(ticks) or (micros == interface.YEAR_1 and not times.epoch):
         return math.nan
-    low, high = (interface.YEAR_1971, interface.YEAR_10000) if times.epoch else (-math.inf, math.inf)
+    low, high = (
+        (interface.YEAR_1971, interface.YEAR_10000) if times.epoch else (-math.inf, math.inf)
+    )
     return micros if low <= micros < high else interface.UNREADABLE
-
-
-def _age(instant: float, now: float) -> float:
-    if not math.isfinite(instant):
-        return math.nan
-    return max(0.0, (now - instant) / interface.MICROS_PER_DAY)
 
 
 def _check(rule: Rule, row: int, value: float) -> None:
@@ -258,6 +271,8 @@ def _piece_values(piece: Piece) -> list[float]:
     if missing is not None:
         floats[missing] = np.nan
     if present_bits is not None:
-        floats[np.unpackbits(present_bits, bitorder="little")[first_bit:][: len(floats)] == 0] = np.nan
+        floats[np.unpackbits(present_bits, bitorder="little")[first_bit:][: len(floats)] == 0] = (
+            np.nan
+        )
     result: list[float] = floats.tolist()
     return result

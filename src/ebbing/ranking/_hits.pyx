@@ -47,20 +47,22 @@ cdef void* data_of(cnp.ndarray array, int dtype, Py_ssize_t size) except NULL:
     return cnp.PyArray_DATA(array)
 
 
-def extend_with_hits(hits, list items, tuple ranked, /):
+def hits_of(list items, tuple ranked, /):
     cdef Py_ssize_t i, count = len(ranked[0])
     cdef int64_t* rows = <int64_t*>data_of(ranked[0], cnp.NPY_INT64, count)
     cdef double* similarity = <double*>data_of(ranked[1], cnp.NPY_FLOAT64, count)
     cdef double* adjusted = <double*>data_of(ranked[2], cnp.NPY_FLOAT64, count)
     cdef double* age_days = <double*>data_of(ranked[3], cnp.NPY_FLOAT64, count)
     cdef Hit hit
+    cdef list hits = [None] * count
     for i in range(count):
         hit = Hit.__new__(Hit)
         hit.item = items[rows[i]]
         hit.similarity = similarity[i]
         hit.adjusted_similarity = adjusted[i]
         hit.age_days = age_days[i]
-        hits.append(hit)
+        hits[i] = hit
+    return hits
 
 
 def lowest(values, /):

@@ -52,8 +52,14 @@ class Curve(Parameters):
         """Make a curve from plain data, in which the key ``curve`` names its kind."""
         if not isinstance(values, Mapping):
             raise TypeError(f"{values!r} is not a curve, such as {Linear(1, 0.5).to_dict()}")
-        kinds = {kind._name: kind for kind in cls.__subclasses__()} if cls is Curve else {cls._name: cls}
-        named = next((v for key, v in values.items() if tidy(key) == "curve"), getattr(cls, "_name", None))
+        kinds = (
+            {kind._name: kind for kind in cls.__subclasses__()}
+            if cls is Curve
+            else {cls._name: cls}
+        )
+        named = next(
+            (v for key, v in values.items() if tidy(key) == "curve"), getattr(cls, "_name", None)
+        )
         numbers = {key: value for key, value in values.items() if tidy(key) != "curve"}
         return super(Curve, kinds[read_choice(named, "curve", kinds)]).from_dict(numbers)
 

@@ -10,16 +10,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ebbing import kernels
-from ebbing.inputs.column import as_column, as_form, shared_length, value_at
-from ebbing.inputs.errors import bad_value, located, refusal, shown
+from ebbing.inputs.column import as_form, shared_length
+from ebbing.inputs.errors import bad_value, refusal, shown
 from ebbing.inputs.forms import Coded, floats
 from ebbing.inputs.hints import Many, Number, Time
-from ebbing.inputs.ids import read_ids, refuse_duplicates
+from ebbing.inputs.ids import read_index_ids, refuse_duplicates
 from ebbing.inputs.names import TypeCodes, read_names
 from ebbing.inputs.numbers import read_numbers
-from ebbing.inputs.times import read_now, read_times, read_unit, resolve, time_error
+from ebbing.inputs.times import read_instants, read_now
 from ebbing.inputs.vectors import read_dim, read_matrix, read_metric, read_query
-from ebbing.inputs.zones import read_zone
 from ebbing.kernels import threads
 from ebbing.kernels.interface import BadRow, Floats, Integers, Names, Request
 from ebbing.ranking._ids import IdTable
@@ -83,7 +82,7 @@ class Index:
     def __contains__(self, id: int | str) -> bool:
         with self._writing:
             is_same_kind = isinstance(id, str) == self._ids.holds_text
-            return is_same_kind and bool(self._ids.rows_of(_read_ids([id]), False)[0] >= 0)
+            return is_same_kind and bool(self._ids.rows_of(read_index_ids([id]), False)[0] >= 0)
 
     def __repr__(self) -> str:
         return f"<Index: {len(self)} vectors of {self._dim} dimensions, {self._metric}>"
@@ -118,7 +117,7 @@ class Index:
             matrix = read_query(vectors, self._dim, "vectors")[np.newaxis]
         else:
             matrix = read_matrix(vectors, "vectors", self._dim)
-        keys = _read_ids([ids] if id_column is None else id_column)
+        keys = read_index_ids([ids] if id_column is None else id_column)
         refuse_duplicates(keys, "ids")
         time_column = as_form(created_at, "created_at")
         types = read_names(memory_type, "memory_type")
@@ -130,12 +129,14 @@ class Index:
             memory_type=types.codes,
             importance=weights,
         )
-        created = _read_created(created_at if time_column is None else time_column, unit, tz)
+        created = read_instants(
+            created_at if time_column is None else time_column, "created_at", unit, tz
+        )
         self._insert(_Rows(keys, matrix, created, types, _checked_importance(floats(weights))))
 
     def remove(self, ids: int | str | Many | Set[Any]) -> int:
         """Remove vectors, and return how many there were. Unknown ids are passed over."""
-        keys = _read_ids(ids)
+        keys = read_index_ids(ids)
         with self._writing:
             rows = self._known_rows(keys)
             left = len(self) - len(rows)
@@ -226,7 +227,14 @@ class Index:
         for first in range(0, len(queries) if queries.ndim == 2 else 1, _BATCH):
             batch = queries[first : first + _BATCH] if queries.ndim == 2 else queries
             kernel = partial(
-                kernels.active.search_stored, storage.stored, batch, cosine, rows, created, moment, request
+                kernels.active.search_stored,
+                storage.stored,
+                batch,
+                cosine,
+                rows,
+                created,
+                moment,
+                request,
             )
             work = len(created) * (self._dim + 64) * (batch.size // self._dim + 7) // 320
             try:
@@ -243,10 +251,12 @@ class Index:
         if bad.rule.argument == "query":
             return refusal(bad, query=queries)
         (key,) = self._ids.ids_of(np.array([bad.row if rows is None else rows[bad.row]]))
-        return ValueError(f"this Blend has an importance_weight, but id {shown(key)} has no importance")
+        return ValueError(
+            f"this Blend has an importance_weight, but id {shown(key)} has no importance"
+        )
 
     def _matching(self, ids: Any, memory_types: Any) -> Integers | None:
-        rows = None if ids is None else self._known_rows(_read_ids(ids))
+        rows = None if ids is None else self._known_rows(read_index_ids(ids))
         if memory_types is None:
             return rows
         wanted = TypeCodes(list(memory_types) if isinstance(memory_types, Set) else memory_types)
@@ -260,7 +270,7 @@ class Index:
         """Return the distinct rows of those ids that are known, in order."""
         rows = np.concatenate([[-1], self._ids.rows_of(keys, False)])
         rows.sort()
-        return rows[1:][rows[1:] != rows[:-1]]
+        return rows[1:].compress(rows[1:] != rows[:-1])
 
     def _insert(self, new: _Rows) -> None:
         with self._writing:
@@ -270,8 +280,9 @@ class Index:
                 # Searches go on meanwhile: they do not look past the rows that have ids.
                 type_codes = self._stage(new, slice(start, start + len(new.ids)))
                 with self._gate.closed():
+                    rows = self._ids.rows_of(new.ids, True)
                     self._type_codes = type_codes
-                    self._settle(self._ids.rows_of(new.ids, True), start)
+                    self._settle(rows, start)
             finally:
                 self._make_room(len(self))
 
@@ -329,31 +340,9 @@ class Index:
             raise ValueError("this Index was pickled by a newer Ebbing; upgrade to open it")
         Index.__init__(self, state["vectors"].shape[1], state["metric"])
         types = Names(state["type_codes"], state["type_names"])
-        self._insert(_Rows(state["ids"], state["vectors"], state["created"], types, state["importance"]))
-
-
-def _read_ids(ids: Any) -> NDArray[Any]:
-    keys = read_ids(as_column(list(ids) if isinstance(ids, Set) else ids, "ids"), "ids")
-    if keys.dtype.kind == "u" and len(keys) and keys.max() >= 2**63:
-        keys = keys.astype(object)
-    if keys.dtype.kind == "O" and not all(issubclass(t, str) for t in set(map(type, keys))):
-        kind = str if isinstance(keys[0], str) else int
-        row = next(
-            row
-            for row, key in enumerate(keys)
-            if not isinstance(key, kind) or isinstance(key, bool) or (kind is int and not -(2**63) <= key < 2**63)
+        self._insert(
+            _Rows(state["ids"], state["vectors"], state["created"], types, state["importance"])
         )
-        raise TypeError(f"{located('ids', row, keys[row])}; ids must be all strings or all 64-bit integers")
-    return keys
-
-
-def _read_created(created_at: Any, unit: str, tz: tzinfo | str) -> Floats:
-    column, unit = as_column(created_at, "created_at"), read_unit(unit)
-    created, _ = resolve(read_times(column, unit, read_zone(tz)))
-    if not (is_dated := np.isfinite(created)).all():
-        row = int(np.argmin(is_dated))
-        raise time_error("created_at", row, value_at(column, row), unit)
-    return created
 
 
 def _checked_importance(values: Floats) -> Floats:

@@ -76,4 +76,6 @@ def decay_from_dict(values: Mapping[str, Any]) -> Curve | DecayTable | Blend:
     keys = set(map(tidy, values))
     if any(key.endswith("_weight") for key in keys):
         return Blend.from_dict(values)
-    return DecayTable.from_dict(values) if keys & {"curves", "fallback"} else Curve.from_dict(values)
+    return (
+        DecayTable.from_dict(values) if keys & {"curves", "fallback"} else Curve.from_dict(values)
+    )

@@ -18,7 +18,7 @@ from ebbing.inputs.parameters import ANY_NUMBER, read_choice, read_number
 from ebbing.inputs.tables import Records, as_table, read_fields
 from ebbing.inputs.times import read_now, read_times, resolve, time_error
 from ebbing.kernels.interface import NO_NAMES, BadRow, Floats, Policy, Request
-from ebbing.ranking._hits import Hit, extend_with_hits, lowest
+from ebbing.ranking._hits import Hit, hits_of, lowest
 from ebbing.ranking.adjusted import adjusted_similarity
 from ebbing.ranking.policy import Decay, needs_importance, policy_of
 from ebbing.ranking.table import DecayTable
@@ -102,12 +102,11 @@ def rerank(
         raise bad_value(name, bad.row, value_at(fields[name], bad.row)) from None
     ranked = kernels.active.rank(selection, request.k, None)
 
-    result = Reranked()
     if type(table) is Records:
-        extend_with_hits(result, table.records, ranked)
+        result = Reranked(hits_of(table.records, ranked))
     else:
         items = table.rows(ranked[0].tolist())
-        extend_with_hits(result, items, (np.arange(len(items)), *ranked[1:]))
+        result = Reranked(hits_of(items, (np.arange(len(items)), *ranked[1:])))
     result.exact = _is_exact(result, request, lowest(similarity), decay)
     return result
 

@@ -30,7 +30,9 @@ class Feedback(StrEnum):
 
     @classmethod
     def _missing_(cls, value: object) -> "Feedback":
-        spelled = tidy(value).replace(" ", "_").replace("-", "_") if isinstance(value, str) else value
+        spelled = (
+            tidy(value).replace(" ", "_").replace("-", "_") if isinstance(value, str) else value
+        )
         return cls(read_choice(spelled, "feedback", [member.value for member in cls]))
 
 

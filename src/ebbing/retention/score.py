@@ -16,7 +16,7 @@ from ebbing.retention.params import DecayParams, weights_of
 
 
 @overload
-def retention_score(
+def retention_score(  # type: ignore[overload-overlap]
     age_days: Days,
     access_count: Number | None = ...,
     days_since_access: Days | None = ...,
@@ -97,7 +97,7 @@ def retention_score(
 
 
 @overload
-def days_until_cold(
+def days_until_cold(  # type: ignore[overload-overlap]
     age_days: Days,
     access_count: Number | None = ...,
     days_since_access: Days | None = ...,

@@ -1,0 +1,164 @@
+import sqlite3
+from contextlib import ExitStack, closing
+from functools import cache
+from itertools import count, cycle
+from pathlib import Path
+from tempfile import TemporaryDirectory, mkdtemp
+
+import numpy as np
+import pytest
+import sqlite_vec
+
+import ebbing
+from benchmarks import data
+from benchmarks.harness import OURS, Fresh, Unchecked, race
+from ebbing.store import Store
+from ebbing.store.schema import FILE_NAME
+
+resources = ExitStack()
+LARGE = [{"rows": 100_000}]
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _clean_up():
+    with resources:
+        yield
+
+
+@cache
+def folder():
+    return resources.enter_context(TemporaryDirectory())
+
+
+@cache
+def memories(rows):
+    vectors, queries = data.embeddings(rows, 384, 20)
+    _, age, codes = data.hits(rows)
+    keys, texts = (
+        [f"key-{n}" for n in range(rows)],
+        [f"what memory {n} says " * 5 for n in range(rows)],
+    )
+    return keys, texts, vectors, data.type_names(codes), data.SECONDS - age * data.DAY, queries
+
+
+def fill(path, rows):
+    keys, texts, vectors, types, created, _ = memories(rows)
+    with Store.open(path) as store:
+        store.write_many(keys, texts, vectors, memory_type=types, now=created)
+    return path
+
+
+@cache
+def filled(rows):
+    return fill(mkdtemp(dir=folder()), rows)
+
+
+@race(
+    "`Store.search`, {rows:,} x 384",
+    {"`Index.search`": None, "sqlite-vec": 5},
+    cases=[{"rows": 100, "peers": {"`Index.search`": None, "sqlite-vec": None}}, *LARGE],
+)
+def test_search(rows):
+    _, _, vectors, types, created, queries = memories(rows)
+    store, index = resources.enter_context(Store.open(filled(rows))), ebbing.Index(384)
+    index.add(np.arange(rows), vectors, created, types)
+    db = resources.enter_context(closing(sqlite3.connect(Path(mkdtemp(dir=folder()), "vec.db"))))
+    if not hasattr(db, "enable_load_extension"):
+        pytest.skip("this Python cannot load SQLite extensions")
+    db.enable_load_extension(True)
+    sqlite_vec.load(db)
+    db.execute("CREATE VIRTUAL TABLE v USING vec0(embedding float[384])")
+    with db:
+        db.executemany("INSERT INTO v (rowid, embedding) VALUES (?, ?)", enumerate(vectors))
+    nearest = "SELECT rowid, distance FROM v WHERE embedding MATCH ? AND k = 10"
+    return {
+        OURS: lambda: [hit.adjusted_similarity for hit in store.search(queries[0], now=data.NOW)],
+        "`Index.search`": lambda: index.search(queries[0], now=data.NOW).adjusted_similarity,
+        "sqlite-vec": Unchecked(lambda: db.execute(nearest, (queries[0],)).fetchall()),
+    }
+
+
+@race(
+    "`Store.search` after one write, {rows:,} x 384",
+    {"a warm search": None},
+    cases=LARGE,
+    rounds=50,
+)
+def test_search_after_a_write(rows):
+    queries, numbers = memories(rows)[5], count()
+    store = resources.enter_context(Store.open(filled(rows)))
+
+    def search(_):
+        return len(store.search(queries[0], now=data.NOW))
+
+    return {
+        OURS: Fresh(lambda: store.write(f"new-{next(numbers)}", "text", queries[1]), search),
+        "a warm search": Fresh(lambda: search(None), search),
+    }
+
+
+def plain_table(path):
+    """What someone would write for themselves, as durable as the store."""
+    db = sqlite3.connect(Path(path, "plain.db"))
+    db.executescript(
+        "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; CREATE TABLE memories"
+        " (key TEXT PRIMARY KEY, text TEXT, embedding BLOB, memory_type TEXT, created_at REAL)"
+    )
+    return db
+
+
+@race("`Store.write_many`, {rows:,} x 384", {"`executemany`": 0.5}, cases=LARGE, rounds=3)
+def test_bulk_write(rows):
+    keys, texts, vectors, types, created, _ = memories(rows)
+
+    def plain(path):
+        with closing(plain_table(path)) as db, db:
+            values = zip(keys, texts, vectors, types, created.tolist(), strict=True)
+            db.executemany("INSERT INTO memories VALUES (?, ?, ?, ?, ?)", values)
+
+    def empty():
+        return mkdtemp(dir=folder())
+
+    return {
+        OURS: Fresh(empty, lambda path: fill(path, rows) is None),
+        "`executemany`": Fresh(empty, lambda path: plain(path) is not None),
+    }
+
+
+@race("`Store.write`, one memory", {"one `INSERT`": None})
+def test_write():
+    queries, numbers = cycle(memories(100)[5]), count()
+    store = resources.enter_context(Store.open(mkdtemp(dir=folder())))
+    db = resources.enter_context(closing(plain_table(mkdtemp(dir=folder()))))
+
+    def plain():
+        with db:
+            db.execute(
+                "INSERT INTO memories VALUES (?, 'text', ?, 'fact', 0)",
+                (next(numbers), next(queries)),
+            )
+
+    return {
+        OURS: Unchecked(lambda: store.write(str(next(numbers)), "text", next(queries))),
+        "one `INSERT`": Unchecked(plain),
+    }
+
+
+@race(
+    "`Store.open` and a first search, {rows:,} x 384",
+    {"reading the vectors": 0.5},
+    cases=LARGE,
+    rounds=3,
+)
+def test_open(rows):
+    path, query = filled(rows), memories(rows)[5][0]
+
+    def ours():
+        with Store.open(path) as store:
+            store.search(query)
+
+    def plain():
+        with closing(sqlite3.connect(Path(path, FILE_NAME))) as db:
+            return db.execute("SELECT id, embedding FROM memories").fetchall()
+
+    return {OURS: Unchecked(ours), "reading the vectors": Unchecked(plain)}

@@ -1,0 +1,113 @@
+"""Replays an access log through periodic sweeps."""
+
+import math
+from collections.abc import Iterable
+from datetime import UTC, tzinfo
+
+import numpy as np
+
+from ebbing.backtest.history import read_rows
+from ebbing.backtest.replay_report import RetentionReport
+from ebbing.backtest.timeline import Timeline
+from ebbing.inputs._objects import Encoder
+from ebbing.inputs.column import as_column, shared_length
+from ebbing.inputs.forms import floats, objects
+from ebbing.inputs.hints import Many, Number, Time
+from ebbing.inputs.numbers import read_numbers
+from ebbing.inputs.parameters import FRACTION, NOT_NEGATIVE, POSITIVE, read_number
+from ebbing.inputs.times import read_instants
+from ebbing.kernels.interface import MICROS_PER_DAY
+from ebbing.retention.params import DecayParams, weights_of
+from ebbing.retention.score import retention_score
+
+MAX_SWEEPS = 1_000_000
+_HALF_LIVES = (90, 180, 365)
+_THRESHOLDS = (0.5, 0.2, 0.05)
+
+
+def retention(
+    created_at: Many,
+    accessed: Many,
+    accessed_at: Many,
+    *,
+    candidates: Iterable[DecayParams] | None = None,
+    salience: Number | Many | None = None,
+    actor: Many | None = None,
+    sweep_every_days: float = 1,
+    protect_days: float = 7,
+    max_loss: float = 0.01,
+    until: Time | None = None,
+    unit: str = "s",
+    tz: tzinfo | str = UTC,
+) -> RetentionReport:
+    """Measure how much each `DecayParams` would store, and how many later needs it would fail.
+
+    Every access is a need. One that finds its memory evicted is lost, and the memory stays gone.
+
+    Parameters
+    ----------
+    created_at, salience : columns
+        The memories that a sweep may evict. Leave out pinned ones and other tiers.
+    accessed, accessed_at, actor : columns
+        The log: the row number of the memory, when it was needed, and by whom.
+    candidates : DecayParams, optional
+        By default a grid of half-lives and thresholds.
+    max_loss : float
+        The share of needs that a recommended policy may lose.
+    until : time, optional
+        When the log ends. By default, at its last event.
+    sweep_every_days, protect_days, unit, tz
+    """
+    policies = list(dict.fromkeys(_default_grid() if candidates is None else candidates))
+    for params in policies:
+        weights_of(params)
+    period = read_number(sweep_every_days, "sweep_every_days", POSITIVE)
+    created = read_instants(created_at, "created_at", unit, tz)
+    times = read_instants(accessed_at, "accessed_at", unit, tz)
+    rows = read_rows(accessed, "accessed", len(created))
+    actors = (
+        None
+        if actor is None
+        else Encoder().objects(objects(as_column(actor, "actor"))) + np.int64(1)
+    )
+    weights = floats(read_numbers(salience, "salience"), len(created))
+    shared_length(created_at=created, salience=weights)
+    retention_score(0.0, salience=weights)  # refuses a bad one by its own row number
+    if not shared_length(accessed=rows, accessed_at=times, actor=actors):
+        raise ValueError("the log is empty; with no needs there is nothing to lose")
+    if (is_early := times < created.take(rows)).any():
+        at = int(np.argmax(is_early))
+        raise ValueError(f"accessed_at[{at}] is before memory {rows[at]} was created")
+    if (times[1:] < times[:-1]).any():
+        order = np.argsort(times)
+        times, rows, actors = times[order], rows[order], None if actors is None else actors[order]
+
+    origin, end = created.min(), max(created.max(), times[-1])
+    if until is not None:
+        last_event, end = end, read_instants(until, "until", unit, tz).item()
+        if end < last_event:
+            raise ValueError("until is before the last event of the log")
+    if (end - origin) / MICROS_PER_DAY > MAX_SWEEPS * period:
+        raise ValueError(f"that is over the limit of {MAX_SWEEPS:,} sweeps; raise sweep_every_days")
+    times -= origin
+    times /= MICROS_PER_DAY
+    timeline = Timeline(
+        (created - origin) / MICROS_PER_DAY,
+        rows,
+        times,
+        end=(end - origin) / MICROS_PER_DAY,
+        period=period,
+        protect_days=read_number(protect_days, "protect_days", NOT_NEGATIVE),
+        salience=weights,
+        actors=actors,
+    )
+    return RetentionReport(timeline, policies, read_number(max_loss, "max_loss", FRACTION))
+
+
+def _default_grid() -> list[DecayParams]:
+    rates = [DecayParams().lambda_, *[round(math.log(2) / days, 4) for days in _HALF_LIVES]]
+    return [
+        DecayParams(lambda_=rate, mu=2 * rate, cold_threshold=threshold)
+        for rate in rates
+        for threshold in _THRESHOLDS
+    ]

@@ -1,0 +1,39 @@
+"""Reads a table's flags: 1 for true, 0 for false, NaN for null; anything else is unreadable."""
+
+import math
+from datetime import tzinfo
+from typing import Any
+
+import numpy as np
+
+from ebbing.inputs.forms import Coded, Form, Numeric, floats
+from ebbing.inputs.names import as_coded, tidy
+from ebbing.inputs.numbers import read_number_field
+from ebbing.inputs.times import read_times, resolve
+from ebbing.kernels.interface import UNREADABLE, Floats
+
+_WORDS = {
+    **dict.fromkeys(("true", "t", "yes"), 1.0),
+    **dict.fromkeys(("false", "f", "no"), 0.0),
+}
+
+
+def read_flag_field(form: Form) -> Numeric:
+    if not isinstance(form, list | Coded):
+        return read_number_field(form)
+    coded = as_coded(form)
+    return coded.spread(floats(read_number_field(list(map(_spelled_out, coded.labels)))), math.nan)
+
+
+def read_flag_or_time_field(form: Form, unit: str, tz: tzinfo) -> Floats:
+    """Read a field that is set by a true flag or by any time."""
+    flags = floats(read_flag_field(form))
+    is_other = ~(np.isnan(flags) | (flags == 0) | (flags == 1))
+    if is_other.any():
+        instants = resolve(read_times(form, unit, tz))[0][is_other]
+        flags[is_other] = np.where(instants == UNREADABLE, UNREADABLE, ~np.isnan(instants))
+    return flags
+
+
+def _spelled_out(label: Any) -> Any:
+    return _WORDS.get(tidy(label), label) if isinstance(label, str) else label

@@ -1,0 +1,148 @@
+"""The TOML form of parameters, tables and columns."""
+
+import dataclasses
+import json
+import re
+import tomllib
+from collections.abc import Mapping
+from os import PathLike
+from pathlib import Path
+from typing import Any, Self
+
+from ebbing.inputs.fields import Columns
+from ebbing.inputs.names import tidy
+from ebbing.inputs.parameters import FRACTION, NOT_NEGATIVE, read_count, read_keys, read_number
+from ebbing.ranking.policy import Decay, decay_from_dict
+from ebbing.ranking.table import DecayTable
+from ebbing.retention.params import DecayParams
+
+__all__ = ["Settings"]
+
+MAX_BYTES = 2**20
+_SECTIONS = ("database", "decay", "tiers", "sweep", "columns", "ranking")
+# Python needs the underscore, and TOML does not.
+_DECAY_KEYS = ("lambda", *list(DecayParams().to_dict())[1:])
+
+
+@dataclasses.dataclass(frozen=True)
+class Settings:
+    """One settings file, checked. `load` reads it, and printing gives the effective TOML.
+
+    Attributes
+    ----------
+    params : DecayParams, or a dict of them by tier
+        From ``[decay]`` and ``[tiers.NAME]``.
+    columns : Columns
+    decay : curve, DecayTable, Blend or None
+        From ``[ranking]``.
+    sweep : dict
+        `protect_days`, `max_evict_fraction` and `max_live`, as far as they are given.
+    database : dict
+        `url`, `table`, `match` and `store`, as far as they are given.
+    """
+
+    params: DecayParams | dict[str, DecayParams] = dataclasses.field(default_factory=DecayParams)
+    columns: Columns = dataclasses.field(default_factory=Columns)
+    decay: Decay = dataclasses.field(default_factory=DecayTable)
+    sweep: dict[str, Any] = dataclasses.field(default_factory=dict)
+    database: dict[str, Any] = dataclasses.field(default_factory=dict, repr=False)
+
+    @classmethod
+    def load(cls, path: str | PathLike[str]) -> Self:
+        """Read a TOML file. An unknown key is refused, with the nearest valid one."""
+        file = Path(path)
+        if file.stat().st_size > MAX_BYTES:
+            raise ValueError(f"{file} is over the limit of {MAX_BYTES:,} bytes for a settings file")
+        try:
+            return cls._from_dict(tomllib.loads(file.read_text(encoding="utf-8-sig")))
+        except UnicodeDecodeError:
+            raise ValueError(f"{file} is not UTF-8 text; save it as UTF-8") from None
+        except RecursionError:
+            raise ValueError(f"{file} is nested too deeply to be a settings file") from None
+        except (TypeError, ValueError) as error:
+            raise ValueError(f"{file}: {error}") from None
+
+    @classmethod
+    def _from_dict(cls, values: Mapping[str, Any]) -> Self:
+        given = read_keys(values, "section", _SECTIONS)
+        for name, section in given.items():
+            if not isinstance(section, Mapping):
+                raise TypeError(f"{name} must be a section, headed [{name}]")
+        shared = _read_decay(given.get("decay", {}))
+        tiers = read_keys(given.get("tiers", {}), "tier", map(tidy, given.get("tiers", {})))
+        by_tier = {tier: DecayParams(**shared | _read_decay(own)) for tier, own in tiers.items()}
+        places = {
+            k: None if v is False or v == "" else v for k, v in given.get("columns", {}).items()
+        }
+        return cls(
+            params=by_tier or DecayParams(**shared),
+            columns=Columns.from_dict(places),
+            decay=_read_ranking(given["ranking"]) if given.get("ranking") else DecayTable(),
+            sweep=_read_sweep(given.get("sweep", {})),
+            database=_read_database(given.get("database", {})),
+        )
+
+    def __str__(self) -> str:
+        """Leaves out ``[database]``, whose URL may hold a password."""
+        if isinstance(self.params, DecayParams):
+            retention = {"decay": decay_section(self.params)}
+        else:
+            retention = {"tiers": {tier: decay_section(each) for tier, each in self.params.items()}}
+        columns = {k: False if v is None else v for k, v in self.columns.to_dict().items()}
+        sweep = {"protect_days": 7.0, "max_evict_fraction": 0.5} | self.sweep
+        return as_toml(
+            retention | {"sweep": sweep, "columns": columns, "ranking": ranking_section(self.decay)}
+        )
+
+
+def decay_section(params: DecayParams) -> dict[str, Any]:
+    return dict(zip(_DECAY_KEYS, params.to_dict().values(), strict=True))
+
+
+def ranking_section(decay: Decay) -> dict[str, Any]:
+    return {"curve": "none"} if decay is None else decay.to_dict()
+
+
+def as_toml(sections: Mapping[str, Any], path: tuple[str, ...] = ()) -> str:
+    """Write nested dicts of text, numbers, flags and lists, which JSON spells as TOML does."""
+    own = [f"{_key(k)} = {_value(v)}" for k, v in sections.items() if not isinstance(v, Mapping)]
+    parts = ["\n".join([f"[{'.'.join(map(_key, path))}]", *own])] if own else []
+    parts += [as_toml(v, (*path, k)) for k, v in sections.items() if isinstance(v, Mapping) and v]
+    return "\n\n".join(parts)
+
+
+def _key(name: str) -> str:
+    return name if re.fullmatch(r"[\w-]+", name, re.ASCII) else _value(name)
+
+
+def _value(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False, default=str)
+
+
+def _read_decay(section: Any) -> dict[str, Any]:
+    values = read_keys(section, "[decay] key", (*_DECAY_KEYS, "lambda_"))
+    if {"lambda", "lambda_"} <= values.keys():
+        raise ValueError("lambda is given twice, with and without an underscore")
+    return {"lambda_" if key == "lambda" else key: value for key, value in values.items()}
+
+
+def _read_ranking(section: Mapping[str, Any]) -> Decay:
+    is_none = [(tidy(key), tidy(value)) for key, value in section.items()] == [("curve", "none")]
+    return None if is_none else decay_from_dict(section)
+
+
+def _read_sweep(section: Any) -> dict[str, Any]:
+    ranges = {"protect_days": NOT_NEGATIVE, "max_evict_fraction": FRACTION}
+    return {
+        key: read_number(value, key, ranges[key]) if key in ranges else read_count(value, key)
+        for key, value in read_keys(section, "[sweep] key", [*ranges, "max_live"]).items()
+    }
+
+
+def _read_database(section: Any) -> dict[str, Any]:
+    values = read_keys(section, "[database] key", ("url", "table", "match", "store"))
+    for key, value in values.items():
+        if not isinstance(value, dict if key == "match" else str):
+            wanted = "a table such as {tenant = 7}" if key == "match" else "text in quotes"
+            raise TypeError(f"[database] {key} must be {wanted}")
+    return values

@@ -1,0 +1,101 @@
+"""Connections, transactions and the database's clock."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import sqlalchemy as sa
+
+from ebbing.inputs.numbers import stripped
+from ebbing.inputs.times import read_now
+
+Database: TypeAlias = str | sa.URL | sa.Engine
+
+
+@contextmanager
+def connect(database: Database) -> Iterator[sa.Connection]:
+    engine = database if isinstance(database, sa.Engine) else _engine_for(database)
+    if engine.dialect.name not in {"sqlite", "postgresql"}:
+        raise ValueError(f"the sweep is tested on SQLite and PostgreSQL, and not on {engine.name}")
+    with engine.connect() as connection:
+        if engine is not database and is_sqlite(connection):
+            # Off by default, which would leave orphans where the schema asks for a cascade.
+            connection.exec_driver_sql("PRAGMA foreign_keys = ON")
+            connection.commit()
+        yield connection
+
+
+def read_url(url: str | sa.URL) -> sa.URL:
+    """Parse a URL. No error quotes it, since it may hold a password."""
+    if not isinstance(url, str | sa.URL):
+        raise TypeError(f"the database is a {type(url).__name__}; it must be a URL or an Engine")
+    try:
+        parsed = sa.make_url(stripped(url) if isinstance(url, str) else url)
+    except (sa.exc.ArgumentError, ValueError):
+        parsed = None
+    if parsed is None or (parsed.host and "@" in f"{parsed.host}{parsed.database}"):
+        raise ValueError(
+            "the database URL is malformed; it looks like sqlite:///memories.db or "
+            "postgresql://user:password@host/database, with any @ in the password written as %40"
+        )
+    scheme = parsed.drivername.lower()
+    return parsed.set(drivername="postgresql" if scheme == "postgres" else scheme)
+
+
+def _engine_for(url: str | sa.URL) -> sa.Engine:
+    parsed = read_url(url)
+    is_file = parsed.get_backend_name() == "sqlite" and "uri" not in parsed.query
+    if is_file and not Path(parsed.database or "").is_file():  # SQLite would make an empty one
+        raise FileNotFoundError(f"there is no SQLite database at {parsed.database!r}")
+    return sa.create_engine(parsed, poolclass=sa.NullPool)
+
+
+def is_sqlite(connection: sa.Connection) -> bool:
+    return connection.dialect.name == "sqlite"
+
+
+def fetch(connection: sa.Connection, query: sa.Executable) -> list[tuple[Any, ...]]:
+    """Return the driver's own rows, and hold no lock or snapshot afterwards."""
+    try:
+        with connection.execute(query) as result:
+            rows: list[Any] = list(result.cursor.fetchall())
+        return [tuple(row.values()) for row in rows] if rows and type(rows[0]) is dict else rows
+    finally:
+        connection.rollback()
+
+
+@contextmanager
+def transaction(connection: sa.Connection, *, snapshot: bool = False) -> Iterator[None]:
+    """Write all or nothing, even through an engine that is set to autocommit.
+
+    With `snapshot`, PostgreSQL fails rather than cascade to a row that was not there to see.
+    """
+    connection.rollback()
+    if not is_sqlite(connection):
+        level = "REPEATABLE READ" if snapshot else "READ COMMITTED"
+        with connection.execution_options(isolation_level=level).begin():
+            yield
+        return
+
+    driver: Any = connection.connection.dbapi_connection
+    with connection.begin():
+        if not driver.in_transaction:
+            connection.exec_driver_sql("BEGIN IMMEDIATE")
+        # Under sqlite3's autocommit=True, commit() and rollback() do nothing.
+        is_manual = getattr(driver, "autocommit", None) is True
+        try:
+            yield
+        except BaseException:
+            if is_manual and driver.in_transaction:
+                driver.execute("ROLLBACK")
+            raise
+        if is_manual:
+            connection.exec_driver_sql("COMMIT")
+
+
+def clock(connection: sa.Connection) -> float:
+    """Return the database's own time, as an instant."""
+    if is_sqlite(connection):  # it runs in this process
+        return read_now(None)
+    return read_now(connection.scalar(sa.select(sa.extract("epoch", sa.func.clock_timestamp()))))

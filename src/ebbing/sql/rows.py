@@ -1,0 +1,146 @@
+"""Restores and explains single rows."""
+
+import dataclasses
+import logging
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import sqlalchemy as sa
+from numpy.typing import NDArray
+
+from ebbing.inputs.errors import shown
+from ebbing.inputs.fields import Columns
+from ebbing.inputs.forms import floats, objects
+from ebbing.inputs.hints import Time
+from ebbing.inputs.ids import read_id_argument, read_ids
+from ebbing.inputs.names import tidy
+from ebbing.inputs.numbers import read_number_field
+from ebbing.inputs.times import as_datetime, read_times, resolve
+from ebbing.retention.judge import Judge
+from ebbing.retention.params import DecayParams
+from ebbing.retention.plan import Decision
+from ebbing.retention.sweep import plan_sweep
+from ebbing.sql.database import Database, connect, fetch, transaction
+from ebbing.sql.stamps import Stamp
+from ebbing.sql.target import Raw, Row, Target
+from ebbing.sql.writing import BATCH_ROWS
+
+log = logging.getLogger("ebbing.sql")
+
+_RESTORE_FIELDS = {"id", "evicted_at", "updated_at", "expires_at", "salience"}
+
+
+def restore(
+    url_or_engine: Database,
+    table: str | sa.Table,
+    ids: Any,
+    *,
+    match: Mapping[str, Any] | None = None,
+    now: Time | None = None,
+    params: DecayParams | Mapping[str, DecayParams] = DecayParams(),
+    columns: Columns = Columns(),
+) -> NDArray[Any]:
+    """Bring tombstones back, and return the ids of those that were restored.
+
+    This clears the tombstone and a past expiry, sets `updated_at` to now, and lifts salience to at
+    least the default. Live rows and unknown ids are passed over. See `sweep` for the arguments.
+    """
+    judge = Judge(now=now, params=params, columns=columns)
+    needed = _RESTORE_FIELDS | ({"tier"} if isinstance(params, Mapping) else set())
+    judge.fields = [field for field in judge.fields if field in needed or field == "created_at"]
+    if "evicted_at" not in judge.fields:
+        raise ValueError("restoring needs the evicted_at column")
+    wanted = objects(read_id_argument(ids))
+    restored: list[Any] = []
+    with connect(url_or_engine) as connection:
+        target = Target(connection, table, judge, match)
+        target.refuse_duplicate_ids()
+        times = target.column.keys() & {"evicted_at", "updated_at", "expires_at"}
+        stamps = {field: Stamp(target, field) for field in times}
+        key = target.column["id"]
+        for start in range(0, len(wanted), BATCH_ROWS):
+            query = target.select.where(key.in_(wanted[start : start + BATCH_ROWS]))
+            with transaction(connection):
+                rows = connection.execute(query.order_by(key).with_for_update()).all()
+                changes = [c for row in rows if (c := _revived(target, stamps, tuple(row)))]
+                if changes:
+                    connection.execute(_update(target, changes[0]), changes)
+            restored += [change["ebbing_id"] for change in changes]
+    log.info("%s: restored %d of %d", target.name, len(restored), len(wanted))
+    return read_ids(restored, "ids")
+
+
+def _revived(target: Target, stamps: Mapping[str, Stamp], row: Row) -> dict[str, Any] | None:
+    """Return a tombstone's id and new values."""
+    judge = target.judge
+    old = dict(zip(target.column, row, strict=True))
+    if np.isnan(_instant(old["evicted_at"], judge.columns)):
+        return None
+    new = {"id": old["id"], "evicted_at": stamps["evicted_at"].nothing()}
+    if "updated_at" in old:
+        new["updated_at"] = stamps["updated_at"](judge.now)
+    if "expires_at" in old:
+        has_passed = -np.inf < _instant(old["expires_at"], judge.columns) <= judge.now
+        new["expires_at"] = stamps["expires_at"].nothing() if has_passed else old["expires_at"]
+    if "salience" in old:
+        params = judge.params.get(tidy(old.get("tier")), next(iter(judge.params.values())))
+        is_low = floats(read_number_field([old["salience"]]))[0] < params.salience_default
+        new["salience"] = params.salience_default if is_low else old["salience"]
+    return {f"ebbing_{field}": value for field, value in new.items()}
+
+
+def _update(target: Target, change: Mapping[str, Any]) -> sa.Update:
+    values = {name.removeprefix("ebbing_"): sa.bindparam(name, type_=Raw()) for name in change}
+    where = target.column["id"] == values.pop("id")
+    new = {target.column[field]: value for field, value in values.items()}
+    return sa.update(target.table).where(*target.scope, where).values(new)
+
+
+def explain(
+    url_or_engine: Database,
+    table: str | sa.Table,
+    id: Any,
+    *,
+    match: Mapping[str, Any] | None = None,
+    now: Time | None = None,
+    params: DecayParams | Mapping[str, DecayParams] = DecayParams(),
+    columns: Columns = Columns(),
+    protect_days: float = 7,
+) -> Decision:
+    """Say what a sweep would make of one row and, for a tombstone, how it stood when evicted.
+
+    The arguments are those of `sweep`. An unknown id is a KeyError.
+    """
+    judge = Judge(now=now, params=params, columns=columns)
+    with connect(url_or_engine) as connection:
+        target = Target(connection, table, judge, match)
+        rows = fetch(connection, target.select.where(target.column["id"] == id).limit(2))
+    if not rows:
+        raise KeyError(f"{target.name} has no row with the id {shown(id)}")
+    records = [dict(zip(target.column, row, strict=True)) for row in rows]
+    names: dict[str, Any] = {
+        field: field if field in target.column else None for field in judge.fields
+    }
+    own = dataclasses.replace(columns, **names)
+
+    def decide(at: float, own: Columns) -> Decision:
+        plan = plan_sweep(
+            records, now=as_datetime(at), params=params, columns=own, protect_days=protect_days
+        )
+        return plan.explain(records[0]["id"])
+
+    decision = decide(judge.now, own)
+    evicted_at = _instant(records[0].get("evicted_at"), columns)
+    if not np.isfinite(evicted_at):
+        return decision
+    then = decide(evicted_at, dataclasses.replace(own, evicted_at=None, due_at=None))
+    reason = f"{decision.reason}; evicted {as_datetime(evicted_at):%Y-%m-%d %H:%M} UTC"
+    if then.action != "evict":  # by max_live, under other parameters, or edited since
+        return dataclasses.replace(decision, reason=reason)
+    reason += f" as {then.reason}, with the score below"
+    return dataclasses.replace(decision, reason=reason, explanation=then.explanation)
+
+
+def _instant(value: Any, columns: Columns) -> float:
+    return float(resolve(read_times([value], columns.unit, columns._zone))[0][0])

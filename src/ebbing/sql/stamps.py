@@ -1,0 +1,101 @@
+"""Writes a time in the form that a column already holds."""
+
+import math
+import re
+from collections.abc import Iterable
+from datetime import UTC, date, datetime, timedelta
+from typing import Any
+
+import sqlalchemy as sa
+
+from ebbing.inputs.times import MICROS_PER_UNIT, as_datetime, read_times, resolve
+from ebbing.sql.database import fetch, is_sqlite
+from ebbing.sql.target import Target
+
+_ISO = re.compile(r"\d{4}-\d\d-\d\d(?:([T ])[\d:]+(\.\d+)?\s*(Z|[+-][\d:]+|UTC)?)?", re.IGNORECASE)
+
+
+class Stamp:
+    """The form of one time column, learnt from its type and from a value in it or beside it."""
+
+    def __init__(self, target: Target, field: str, seen: Iterable[Any] | None = None) -> None:
+        """`seen` holds values that were read already; without it, some are fetched."""
+        self._columns = target.judge.columns
+        described = target.described[target.column[field].name]
+        self._kind, self._nullable = described["type"], described["nullable"]
+        self._is_native = not is_sqlite(target.connection) and isinstance(
+            self._kind, sa.DateTime | sa.Date
+        )
+        self._example = None if self._is_native else self._find_example(target, field, seen)
+
+    def __call__(self, instant: float) -> Any:
+        moment, example = as_datetime(instant), self._example
+        local = moment.astimezone(self._columns._zone).replace(tzinfo=None)
+        if self._is_native and isinstance(self._kind, sa.DateTime):
+            return moment if self._kind.timezone else local
+        if self._is_native:
+            return _day_ending(local)
+        if isinstance(example, str) and (iso := _ISO.fullmatch(example)):
+            separator, fraction, zone = iso.groups()
+            if separator is None:
+                return _day_ending(local).isoformat()
+            wall = (moment.replace(tzinfo=None) if zone else local).isoformat(
+                separator, "microseconds"
+            )
+            suffix = "" if not zone else "Z" if zone.upper() == "Z" else "+00:00"
+            return wall[: 19 + len(fraction or "")] + suffix
+        ticks = instant / MICROS_PER_UNIT[self._columns.unit]
+        is_whole = isinstance(example, int) or (isinstance(example, str) and "." not in example)
+        number = int(ticks) if is_whole else ticks
+        return str(number) if isinstance(example, str) else number
+
+    def nothing(self) -> Any:
+        """Return NULL or, where that is forbidden, a zero time."""
+        if self._nullable:
+            return None
+        if self._is_native:
+            return datetime(
+                1970, 1, 1, tzinfo=UTC if getattr(self._kind, "timezone", False) else None
+            )
+        return "" if isinstance(self._example, str) else 0
+
+    def _find_example(self, target: Target, field: str, seen: Iterable[Any] | None) -> Any:
+        if (
+            own := self._first_time(_some_values(target, field) if seen is None else seen)
+        ) is not None:
+            return own
+        beside = "updated_at" if "updated_at" in target.column else "created_at"
+        theirs = self._first_time(_some_values(target, beside))
+        their_kind = target.described[target.column[beside].name]["type"]
+        if theirs is not None and (
+            type(their_kind) is type(self._kind) or isinstance(self._kind, sa.types.NullType)
+        ):
+            return theirs
+        if isinstance(self._kind, sa.Integer | sa.Numeric | sa.Float):
+            return 1 if isinstance(self._kind, sa.Integer) else 1.0
+        if isinstance(self._kind, sa.Date):
+            return "2000-01-01"
+        if isinstance(self._kind, sa.DateTime):
+            return "2000-01-01 00:00:00.000000"
+        return "2000-01-01T00:00:00.000000+00:00"
+
+    def _first_time(self, values: Iterable[Any]) -> Any:
+        candidates = list(values)
+        instants = resolve(read_times(candidates, self._columns.unit, self._columns._zone))[0]
+        for value, instant in zip(candidates, instants.tolist(), strict=True):
+            is_odd_text = isinstance(value, str) and "-" in value and not _ISO.fullmatch(value)
+            if math.isfinite(instant) and not is_odd_text:
+                return value.isoformat(" ") if isinstance(value, datetime) else value
+        return None
+
+
+def _some_values(target: Target, field: str) -> list[Any]:
+    query = sa.select(target.readable(field)).where(
+        *target.scope, target.column[field].is_not(None)
+    )
+    return [value for (value,) in fetch(target.connection, query.limit(100))]
+
+
+def _day_ending(moment: datetime) -> date:
+    """Round up, so that a column of dates never shortens the time left to restore."""
+    return (moment + timedelta(days=1, microseconds=-1)).date()

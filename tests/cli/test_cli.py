@@ -1,0 +1,160 @@
+import json
+import os
+import signal
+import subprocess
+import sys
+import termios
+
+import pytest
+
+from ebbing import kernels
+from ebbing.cli import main
+from ebbing.store import Store
+from tests.sql.tables import Database, ago, row, tombstone
+
+pytestmark = pytest.mark.one_level
+
+COMMAND = [sys.executable, "-c", "import sys, ebbing.cli; sys.exit(ebbing.cli.main())"]
+
+
+@pytest.fixture
+def db(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("EBBING_DATABASE_URL", raising=False)
+    (tmp_path / "ebbing.toml").write_text(
+        '[database]\nurl = "sqlite:///m.db"\ntable = "memories"\n'
+    )
+    database = Database(f"sqlite:///{tmp_path}/m.db")
+    database.create([row(1), row(2, 1), tombstone(3)])
+    yield database
+    database.engine.dispose()
+
+
+@pytest.fixture
+def run(capsys):
+    def run(*arguments):
+        try:
+            code = main(list(map(str, arguments)))
+        except SystemExit as stop:
+            code = stop.code
+        return code, "".join(capsys.readouterr())
+
+    return run
+
+
+def test_preview_apply_explain_and_restore(db, run):
+    code, text = run("sweep")
+    assert (code, db.state()) == (0, ([1, 2], [3]))
+    assert "Add --apply" in text
+    code, text = run("sweep", "--apply", "--json")
+    assert (code, json.loads(text)["evict"], db.state()) == (
+        0,
+        [{"id": 1, "reason": "cold"}],
+        ([2], [1]),
+    )
+    assert "as cold" in run("explain", 1)[1]
+    assert json.loads(run("explain", 2, "--json")[1])["days_until_cold"] == pytest.approx(
+        33.66, abs=0.1
+    )
+    assert run("restore", 1, 2) == (0, "1: restored\n2: already live\n")
+    assert run("restore", 3) == (1, "ebbing: memories has no row with the id '3'\n")
+
+
+def test_exit_codes_tell_a_braked_run_from_a_failed_one(db, run):
+    db.insert([row(id) for id in range(10, 40)])
+    code, text = run("sweep", "--apply")
+    assert (code, run("sweep")[0]) == (3, 3)
+    assert "--max-evict-fraction 1" in text
+    assert run("sweep", "--table", "typo")[0] == run("sweep", "--config", "typo.toml")[0] == 1
+    assert run("sweep", "--every", "24")[0] == run("sweep", "--app")[0] == 2
+    assert db.state()[1] == [3]
+    assert run("sweep", "--apply", "--max-evict-fraction", 1, "--match", "tier=episodic")[0] == 0
+    assert db.state()[0] == [2]
+
+
+def test_settings_apply_and_paths_start_at_their_file(db, run, tmp_path, monkeypatch):
+    with (tmp_path / "ebbing.toml").open("a") as file:
+        file.write("[decay]\ncold_threshold = 0.1\n")
+    monkeypatch.chdir(tmp_path.parent)
+    options = "--json", "--config", tmp_path / "ebbing.toml"
+    assert json.loads(run("sweep", *options)[1])["counts"]["evict"] == 0
+    config = json.loads(run("config", *options)[1])
+    assert (config["kernel_level"], config["decay"]["cold_threshold"]) == (kernels.level, 0.1)
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        "postgresql+psycopg://me:hunter2@/db?host={folder}",
+        "postgresql+psycopg://me@/db?host={folder}&password=hunter2",
+        "postgresql+psycopg://me:x@hunter2@localhost/db",
+        "postgresql+psycopg://me:a/hunter2@/db?host={folder}",
+        "postgresql+psycopg:/me:hunter2@localhost/db",
+        "nosuchdatabase://me:hunter2@localhost/db",
+        "host=localhost password=hunter2",
+    ],
+)
+def test_a_password_is_never_printed(db, run, url, tmp_path, monkeypatch):
+    url = url.format(folder=tmp_path)
+    outputs = [
+        run("sweep", "--url", url, "--json", "-v"),
+        run("config", "--url", url),
+        run("sweep", url),
+        run(url),
+    ]
+    (tmp_path / "ebbing.toml").write_text(f'[database]\nurl = "{url}"\ntable = "t"\n')
+    outputs += [run("explain", 1), run("config", "--json")]
+    (tmp_path / "ebbing.toml").write_text(f'database = "{url}"')
+    monkeypatch.setenv("EBBING_DATABASE_URL", url)
+    outputs.append(run("config"))
+    assert [code for code, _ in outputs] == [1, 0, 2, 2, 1, 0, 1]
+    assert "hunter2" not in str(outputs)
+
+
+def test_every_goes_on_after_a_failure_until_it_is_interrupted(db):
+    db.run("ALTER TABLE memories RENAME TO away")
+    arguments = [*COMMAND, "sweep", "--apply", "--json", "--every", "0.05s"]
+    with subprocess.Popen(
+        arguments, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True
+    ) as process:
+        assert "no table" in json.loads(process.stdout.readline())["error"]
+        db.run("ALTER TABLE away RENAME TO memories")
+        while "error" in json.loads(process.stdout.readline()):
+            pass
+        process.send_signal(signal.SIGINT)
+        process.communicate()
+    assert (process.returncode, db.state()) == (130, ([2], [1]))
+
+
+def test_a_progress_bar_shows_only_on_a_terminal(db):
+    assert subprocess.run([*COMMAND, "sweep"], capture_output=True, check=True).stderr == b""
+    screen, terminal = os.openpty()
+    termios.tcsetwinsize(terminal, (24, 80))
+    subprocess.run(
+        [*COMMAND, "sweep", "--apply"], stdout=subprocess.DEVNULL, stderr=terminal, check=True
+    )
+    shown = os.read(screen, 10_000)
+    os.close(screen)
+    os.close(terminal)
+    assert b"reading" in shown
+    assert b"evicting" in shown
+
+
+def test_a_store_from_the_command_line(db, run, tmp_path):
+    with Store.open("data") as store:
+        for key in "ab":
+            store.write(key, "text", [1, 0], tier="episodic", client="acme", now=ago(100))
+    assert run("sweep", "--store", "data")[0] == 1  # the settings name a table as well
+    (tmp_path / "ebbing.toml").unlink()
+    where = "--store", "data", "--client", "acme"
+    assert run("pin", "a", *where) == (0, "a: pinned\n")
+    assert (
+        json.loads(run("sweep", "--store", "data", "--apply", "--json")[1])["evict"][0]["id"]
+        == "acme/b"
+    )
+    assert "as cold" in run("explain", "b", *where)[1]
+    assert run("restore", "b", *where) == (0, "b: restored\n")
+    assert run("unpin", "a", *where) == (0, "a: unpinned\n")
+    assert "cold_threshold = 0.5" in run("config", "--store", "data")[1]
+    assert run("pin", "c", *where)[0] == run("sweep", "--store", "typo")[0] == 1
+    assert not (tmp_path / "typo").exists()

@@ -1,0 +1,91 @@
+import asyncio
+import copy
+
+import numpy as np
+import pytest
+from langchain_core.embeddings import DeterministicFakeEmbedding
+from langchain_core.vectorstores import InMemoryVectorStore
+
+import ebbing
+from ebbing.integrations.langchain import DecayRetriever
+from tests.helpers import NOW
+
+pytestmark = pytest.mark.one_level
+
+EMBEDDING = DeterministicFakeEmbedding(size=64)
+TEXTS = [f"memory {row}" for row in range(600)]
+AGES = np.random.default_rng(0).uniform(0, 900, 600)
+SHARP = ebbing.Exponential(5, floor=0)
+
+
+class CountingStore(InMemoryVectorStore):
+    """The real store. It notes how deep each search went, and can answer in distances."""
+
+    as_distance = False
+
+    def similarity_search_with_score_by_vector(self, embedding, k=4, **kwargs):
+        self.depths.append(k)
+        found = super().similarity_search_with_score_by_vector(embedding, k, **kwargs)
+        return [(document, 1 - score) for document, score in found] if self.as_distance else found
+
+
+@pytest.fixture
+def vectors():
+    store = CountingStore(EMBEDDING)
+    store.depths = []
+    created = (NOW.timestamp() - AGES * 86_400).tolist()
+    store.add_texts(
+        TEXTS, [{"created_at": at, "tenant": row % 2} for row, at in enumerate(created)]
+    )
+    return store
+
+
+def truth(decay, **options):
+    found = ebbing.search(
+        EMBEDDING.embed_documents(TEXTS), EMBEDDING.embed_query("q"), AGES, decay=decay, **options
+    )
+    return [TEXTS[row] for row in found.ids]
+
+
+def texts(documents):
+    return [document.page_content for document in documents]
+
+
+def test_it_fetches_deeper_until_exact_and_keeps_no_state(vectors):
+    before = copy.deepcopy(vectors.store)
+    retriever = DecayRetriever(vectorstore=vectors, decay=SHARP, now=NOW)
+    assert texts(retriever.invoke("q")) == truth(SHARP, k=4)
+    assert vectors.depths == [32, 128, 512]
+    assert texts(asyncio.run(retriever.ainvoke("q", k=7))) == truth(SHARP, k=7)
+    assert vectors.store == before
+
+
+def test_it_stops_at_once_when_it_can_and_at_the_cap_when_it_must(vectors):
+    assert DecayRetriever(vectorstore=vectors, decay=None).search("q").exact
+    assert (
+        not DecayRetriever(vectorstore=vectors, decay=SHARP, now=NOW, max_fetch=50)
+        .search("q")
+        .exact
+    )
+    assert vectors.depths == [32, 32, 50]
+
+
+def test_recent_documents_do_not_bypass_the_caller_s_filter(vectors):
+    only = {"filter": lambda document: document.metadata["tenant"] == 1}
+    options = {"vectorstore": vectors, "decay": SHARP, "now": NOW}
+    expected = truth(SHARP, k=4, where=np.arange(600) % 2 == 1)
+    assert texts(DecayRetriever(**options, search_kwargs=only).invoke("q")) == expected
+    assert texts(asyncio.run(DecayRetriever(**options).ainvoke("q", **only))) == expected
+    assert DecayRetriever(**options).invoke("q", filter=lambda _: False) == []
+    with pytest.raises(ValueError, match="filter"):
+        DecayRetriever(**options, **only)
+
+
+def test_distances_must_be_declared(vectors):
+    options = {"vectorstore": vectors, "decay": SHARP, "now": NOW}
+    with pytest.raises(ValueError, match="not distances"):
+        DecayRetriever(**options, distance="cosine").invoke("q")
+    vectors.as_distance = True
+    with pytest.raises(ValueError, match='pass distance="cosine"'):
+        DecayRetriever(**options).invoke("q")
+    assert texts(DecayRetriever(**options, distance="cosine").invoke("q")) == truth(SHARP, k=4)

@@ -1,0 +1,240 @@
+"""No pinned, touched or unreadable row is lost, and a rerun reaches the same end state."""
+
+import random
+import sqlite3
+import subprocess
+import sys
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+
+import pytest
+import sqlalchemy as sa
+
+from ebbing import sql
+from ebbing.sql import writing
+from tests.sql.tables import START, ago, row, tombstone
+
+pytestmark = pytest.mark.one_level
+
+KINDS = [
+    row,
+    tombstone,
+    lambda id: row(id, 1),
+    lambda id: row(id, pinned=True),
+    lambda id: row(id, salience=-1),
+]
+ROWS = [KINDS[id % 5](id) for id in range(1500)]
+END_STATE = [id for id in range(1500) if id % 5 > 1], list(range(0, 1500, 5))
+
+
+def sweep(database, **options):
+    return sql.sweep(database, "memories", apply=True, max_evict_fraction=1, **options)
+
+
+@pytest.fixture
+def small_batches(monkeypatch):
+    monkeypatch.setattr(writing, "BATCH_ROWS", 20)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        "access_count = 1",
+        f"last_accessed_at = '{START}'",
+        f"updated_at = '{ago(99)}'",
+        "pinned = true",
+        "salience = 1.25",
+        "tier = 'semantic'",
+    ],
+)
+def test_a_row_changed_between_choosing_and_writing_is_spared(db, change):
+    db.create([row(1), row(2), tombstone(3), tombstone(4), tombstone(5)])
+    purged = []
+
+    def meanwhile():
+        db.run(f"UPDATE memories SET {change} WHERE id IN (2, 4)")
+        sql.restore(db.url, "memories", [5])
+
+    plan = sweep(db.before_the_first_write(meanwhile), on_purge=lambda ids, _: purged.extend(ids))
+    assert (plan.evict.tolist(), plan.purge.tolist(), plan.spared.tolist()) == ([1], [3], [2, 4, 5])
+    assert (purged, plan.reasons[4]) == ([3], "changed during the sweep")
+    assert db.state() == ([2, 5], [1, 4])
+
+
+KILLED = """
+import os, signal, sys, sqlalchemy as sa, ebbing.sql
+ebbing.sql.writing.BATCH_ROWS = 20
+engine, steps = sa.create_engine(sys.argv[1]), iter(range(int(sys.argv[2])))
+def step(*_):
+    if next(steps, None) is None:
+        os.kill(os.getpid(), signal.SIGKILL)
+for event in ("before_cursor_execute", "after_cursor_execute", "commit"):
+    sa.event.listen(engine, event, step)
+def forget_files(ids, connection):
+    connection.execute(sa.text("DELETE FROM files WHERE id = :id"), [{"id": id} for id in ids])
+ebbing.sql.sweep(engine, "memories", apply=True, max_evict_fraction=1, on_purge=forget_files)
+"""
+
+
+def test_kill_9_at_random_points_and_run_again(db):
+    db.create(ROWS)
+    db.run("CREATE TABLE files AS SELECT id FROM memories")
+    rng, states = random.Random(0), set()
+    for _ in range(40):
+        code = subprocess.run(
+            [sys.executable, "-c", KILLED, db.url, str(rng.randrange(20, 70))], check=False
+        ).returncode
+        assert code in {0, -9}
+        assert set(END_STATE[0]) <= set(db.state()[0])
+        assert [id for (id,) in db.run("SELECT id FROM files ORDER BY id")] == db.ids()
+        states.add(tuple(map(len, db.state())))
+        if code == 0:
+            break
+    assert len(states) > 3
+    assert db.state() == END_STATE
+
+
+def test_two_sweepers_share_the_work_and_do_none_twice(db, small_batches):
+    db.create(ROWS)
+    both_have_read, purged = threading.Barrier(2), []
+
+    def one_sweeper(_):
+        engine = db.before_the_first_write(both_have_read.wait)
+        return sweep(engine, on_purge=lambda ids, _: purged.extend(ids))
+
+    with ThreadPoolExecutor(2) as pool:
+        first, second = pool.map(one_sweeper, range(2))
+    assert sorted([*first.evict, *second.evict]) == END_STATE[1]
+    assert sorted([*first.purge, *second.purge]) == sorted(purged) == list(range(1, 1500, 5))
+    assert db.state() == END_STATE
+
+
+def test_a_writer_that_reads_pins_and_rates_during_the_sweep_loses_nothing(db, small_batches):
+    db.create(ROWS)
+    changes = ["pinned = true", "salience = 100", f"last_accessed_at = '{START}'"]
+    started, kept = threading.Event(), []
+
+    def writer():
+        started.wait()
+        for id in reversed(END_STATE[1][::2]):
+            change = f"UPDATE memories SET {changes[id % 3]} WHERE id = {id} AND evicted_at IS NULL"
+            kept.extend(id for (id,) in db.run(f"{change} RETURNING id"))
+
+    def let_the_writer_begin():
+        started.set()
+        while not kept and not writing_rows.done():
+            time.sleep(0.001)
+
+    with ThreadPoolExecutor(1) as pool:
+        writing_rows = pool.submit(writer)
+        plan = sweep(db.before_the_first_write(let_the_writer_begin))
+        writing_rows.result()
+    assert plan.spared.tolist() == sorted(kept) != []
+    assert db.state()[0] == sorted(END_STATE[0] + kept)
+
+
+def test_a_locked_database_is_an_error_and_a_rerun_finishes(db):
+    db.create(ROWS)
+    impatient = {"timeout": 0.05} if db.is_sqlite else {"options": "-c lock_timeout=50"}
+    engine = sa.create_engine(db.url, connect_args=impatient, poolclass=sa.NullPool)
+    with db.engine.begin() as holder:
+        holder.execute(sa.text("UPDATE memories SET tier = tier WHERE id = 5"))
+        with pytest.raises(sa.exc.OperationalError, match="lock"):
+            sweep(engine)
+    sweep(engine)
+    assert db.state() == END_STATE
+
+
+def test_a_dropped_connection_is_an_error_and_a_rerun_finishes(db, small_batches):
+    db.create(ROWS)
+    calls = []
+
+    def drop(ids, connection):
+        calls.append(ids)
+        if len(calls) == 3:
+            driver = connection.connection.dbapi_connection
+            if db.is_sqlite:
+                driver.close()
+            else:
+                db.run(f"SELECT pg_terminate_backend({driver.info.backend_pid}, 5000)")
+
+    with pytest.raises((sa.exc.DBAPIError, sqlite3.Error)):
+        sweep(db.url, on_purge=drop)
+    assert len(db.ids()) == len(ROWS) - 40
+    sweep(db.url)
+    assert db.state() == END_STATE
+
+
+def test_a_trigger_that_bumps_updated_at_does_not_block_the_purge(db):
+    db.create([row(1), row(2)])
+    if db.is_sqlite:
+        db.run(
+            "CREATE TRIGGER bump AFTER UPDATE ON memories BEGIN"
+            " UPDATE memories SET updated_at = CURRENT_TIMESTAMP WHERE id = new.id; END"
+        )
+    else:
+        db.run(
+            "CREATE FUNCTION bump() RETURNS trigger LANGUAGE plpgsql AS"
+            " 'BEGIN new.updated_at = now(); RETURN new; END'",
+            "CREATE TRIGGER bump BEFORE UPDATE ON memories FOR EACH ROW EXECUTE FUNCTION bump()",
+        )
+    assert sweep(db.url, now=ago(10)).evict.tolist() == [1, 2]
+    assert sql.sweep(db.url, "memories", now=ago(-31)).purge.tolist() == [1, 2]
+
+
+CASCADE = ", parent INTEGER REFERENCES memories ON DELETE CASCADE"
+
+
+def test_a_cascade_never_takes_a_row_that_is_not_itself_purged(db, small_batches):
+    rows = [
+        *[tombstone(1), tombstone(2, parent=1), row(3, 1, parent=2)],
+        *[tombstone(4), tombstone(5, parent=4, pinned=True)],
+        *[tombstone(6), row(7, evicted_at=ago(1), parent=6)],
+        tombstone(8, parent=8),
+        *[tombstone(id, parent=id - 1 if id > 100 else None) for id in range(100, 160)],
+        *[tombstone(id, parent=id + 1 if id < 259 else None) for id in range(259, 199, -1)],
+    ]
+    db.create(rows, more=CASCADE)
+    purged = []
+    plan = sweep(db.url, on_purge=lambda ids, _: purged.extend(ids))
+    assert db.ids() == [1, 2, 3, 4, 5, 6, 7]
+    assert (plan.spared.tolist(), plan.reasons[1]) == ([1, 2, 4, 6], "other rows depend on it")
+    assert sorted(purged) == plan.purge.tolist() == [8, *range(100, 160), *range(200, 260)]
+
+
+def test_a_cascade_through_another_table_is_seen_too(db):
+    db.create([tombstone(1), tombstone(2), row(3, 1)])
+    db.run(
+        "CREATE TABLE threads (id INTEGER PRIMARY KEY, first INTEGER REFERENCES memories (id) ON DELETE CASCADE)",
+        "ALTER TABLE memories ADD thread INTEGER REFERENCES threads (id) ON DELETE CASCADE",
+        "INSERT INTO threads VALUES (10, 1), (20, 2)",
+        "UPDATE memories SET thread = 10 WHERE id = 3",
+    )
+    assert sweep(db.url).spared.tolist() == [1]
+    assert (db.ids(), db.run("SELECT id FROM threads")) == ([1, 3], [(10,)])
+
+
+def test_a_child_added_while_the_purge_waits_is_not_taken(db):
+    db.create([tombstone(1)], more=CASCADE)
+    with ThreadPoolExecutor(1) as pool, closing(db.engine.connect()) as writer:
+        writer.execute(
+            sa.text(f"INSERT INTO memories (id, parent, updated_at) VALUES (2, 1, '{START}')")
+        )
+        is_writing = threading.Event()
+        sweeping = pool.submit(sweep, db.before_the_first_write(is_writing.set))
+        is_writing.wait(30)
+        time.sleep(0.2)
+        writer.commit()
+        assert sweeping.result().spared.tolist() == [1]
+    assert db.ids() == [1, 2]
+
+
+def test_a_key_that_forbids_a_deletion_spares_only_that_row(db):
+    db.create([tombstone(id) for id in range(9)])
+    db.run(
+        "CREATE TABLE notes (memory INTEGER REFERENCES memories (id))",
+        "INSERT INTO notes VALUES (4)",
+    )
+    assert sweep(db.url).spared.tolist() == db.ids() == [4]

@@ -1,0 +1,304 @@
+import logging
+import uuid
+from datetime import timedelta
+from zoneinfo import ZoneInfo
+
+import numpy as np
+import pytest
+import sqlalchemy as sa
+
+import ebbing
+from ebbing import Columns, DecayParams, SweepBraked, sql
+from ebbing.retention import ledger
+from ebbing.sql import reading, writing
+from tests.sql.tables import START, ago, row, tombstone
+
+pytestmark = pytest.mark.one_level
+
+DUE = Columns(due_at="due_at", expires_at="expires_at")
+MIXED = [
+    row(1),
+    row(2, 1),
+    row(3, 10_000, pinned=True),
+    row(4, tier="semantic"),
+    tombstone(5),
+    row(6, evicted_at=ago(3)),
+    tombstone(7, pinned=True),
+    row(8, salience=0.1, access_count=1, last_accessed_at=ago(50)),
+    row(9, updated_at=None),
+]
+
+
+@pytest.fixture
+def small_batches(monkeypatch):
+    monkeypatch.setattr(reading, "PAGE_ROWS", 7)
+    monkeypatch.setattr(writing, "BATCH_ROWS", 5)
+    monkeypatch.setattr(ledger, "MEMORY_LIMIT", 2000)
+
+
+def test_a_preview_changes_nothing_and_chooses_what_the_real_run_does(db, caplog):
+    db.create(MIXED)
+    before = db.run("SELECT * FROM memories ORDER BY id")
+    preview = sql.sweep(db.url, "memories")
+    assert db.run("SELECT * FROM memories ORDER BY id") == before
+    with caplog.at_level(logging.INFO, "ebbing"):
+        applied = sql.sweep(db.url, "memories", apply=True)
+    for plan in (preview, applied):
+        assert (plan.evict.tolist(), plan.purge.tolist(), plan.skipped.tolist()) == (
+            [1, 8],
+            [5],
+            [9],
+        )
+    assert (preview.applied, applied.applied) == (False, True)
+    assert db.state() == ([2, 3, 4, 9], [1, 6, 7, 8])
+    assert "applied in" in caplog.text
+    assert "'evict': 2" in caplog.text
+    assert sql.sweep(db.engine, "memories", apply=True).counts["evict"] == 0
+
+
+TOKYO = ZoneInfo("Asia/Tokyo")
+TIME_FORMS = {
+    "zoned": ("TIMESTAMPTZ", str, {}),
+    "as CURRENT_TIMESTAMP writes": ("TIMESTAMP", lambda t: f"{t:%Y-%m-%d %H:%M:%S}", {}),
+    "local": ("TIMESTAMP", lambda t: f"{t.astimezone(TOKYO):%Y-%m-%d %H:%M:%S.%f}", {"tz": TOKYO}),
+    "as JavaScript writes": ("TEXT", lambda t: f"{t:%Y-%m-%dT%H:%M:%S}.000Z", {"tz": TOKYO}),
+    "integer milliseconds": ("BIGINT", lambda t: int(t.timestamp()) * 1000, {"unit": "ms"}),
+    "float seconds": ("DOUBLE PRECISION", lambda t: t.timestamp() + 0.25, {}),
+    "seconds as text": ("TEXT", lambda t: str(int(t.timestamp())), {}),
+    "dates": ("DATE", lambda t: t.date().isoformat(), {}),
+}
+
+
+@pytest.mark.parametrize("form", TIME_FORMS)
+def test_times_are_read_and_written_in_the_column_s_own_form(db, form, host_zone):
+    time, spell, options = TIME_FORMS[form]
+    db.create([row(1, due_at=ago(2)), row(2, due_at=ago(-2)), row(3, 2)], time=time, spell=spell)
+    columns = Columns(due_at="due_at", **options)
+    assert sql.sweep(db.url, "memories", apply=True, columns=columns).evict.tolist() == [1]
+    [(old, stamp)] = db.run("SELECT updated_at, evicted_at FROM memories WHERE id = 1")
+    assert sql.restore(db.url, "memories", [1], columns=columns).tolist() == [1]
+    [(updated,)] = db.run("SELECT updated_at FROM memories WHERE id = 1")
+    for written in (stamp, updated):
+        assert type(written) is type(old)
+        assert not isinstance(old, str) or (len(written), written[10:11].isdigit()) == (
+            len(old),
+            old[10:11].isdigit(),
+        )
+        a_week_on = ebbing.days_since(written, now=ago(-7), **options)
+        assert a_week_on == pytest.approx(7, abs=1 if form == "dates" else 0.02)
+
+
+def test_postgresql_s_infinity_and_sqlite_s_junk_stop_nothing(db):
+    odd = {"expires_at": "infinity"}, {"last_accessed_at": "-infinity"}
+    db.create([row(1, 1, **odd[0]), row(2, **odd[1]), row(3, **odd[0])])
+    plan = sql.sweep(db.url, "memories", apply=True, columns=DUE)
+    assert (plan.evict.tolist(), plan.skipped.tolist()) == ([3], [2])
+
+
+def test_a_zero_can_mean_live(db):
+    db.run("CREATE TABLE t (id INTEGER PRIMARY KEY, updated_at BIGINT, evicted_at BIGINT NOT NULL)")
+    db.run(f"INSERT INTO t VALUES (1, {int(ago(99).timestamp())}, 0)")
+    columns = Columns(
+        **dict.fromkeys(["access_count", "last_accessed_at", "salience", "pinned", "tier"])
+    )
+    assert sql.sweep(db.url, "t", apply=True, columns=columns).evict.tolist() == [1]
+    assert sql.restore(db.url, "t", 1, columns=columns).tolist() == [1]
+    assert db.run("SELECT evicted_at FROM t") == [(0,)]
+
+
+def test_names_and_values_stay_names_and_values(db):
+    name, pin, owner = 'Me"m; DROP TABLE other; --.x', "is :pinned? %s %(x)s", "select"
+    table = sa.Table(
+        name,
+        sa.MetaData(),
+        sa.Column("Id", sa.Text, primary_key=True),
+        *[sa.Column(each, sa.DateTime) for each in ("updated_at", "evicted_at")],
+        sa.Column(pin, sa.Boolean, key="pin"),
+        sa.Column(owner, sa.Text),
+    )
+    table.create(db.engine)
+    key, tenant = "'); DELETE FROM other; --", "x' OR '1'='1"
+    with db.engine.begin() as connection:
+        rows = [(key, False, tenant), ("pinned", True, tenant), ("other", False, "x")]
+        connection.execute(
+            table.insert(),
+            [{"Id": i, "pin": p, owner: o, "updated_at": ago(99)} for i, p, o in rows],
+        )
+    columns = Columns(
+        pinned=pin, **dict.fromkeys(["access_count", "last_accessed_at", "salience", "tier"])
+    )
+    options = {"match": {owner: tenant}, "columns": columns}
+    assert sql.sweep(db.url, name, apply=True, **options).evict.tolist() == [key]
+    assert sql.restore(db.url, table, [key, "other"], **options).tolist() == [key]
+
+
+def test_uuid_ids_and_a_named_schema(db):
+    if db.is_sqlite:
+        ids, kind, name = [b"\x01", b"\x02\x00"], "BLOB", "main.memories"
+    else:
+        ids, kind, name = sorted([uuid.uuid4(), uuid.uuid4()]), "UUID", "public.memories"
+    db.create([row(ids[0]), tombstone(ids[1])], id=f"id {kind} PRIMARY KEY")
+    plan = sql.sweep(db.url, name, apply=True)
+    assert [*plan.evict, *plan.purge] == ids
+    assert plan.explain(ids[0]).reason == "cold"
+
+
+def test_two_tenants_with_the_same_ids(db):
+    rows = [row(1, tenant=7), tombstone(2, tenant=7), row(1, tenant=8), tombstone(2, tenant=8)]
+    rows += [row(id, tenant=8) for id in range(3, 30)]
+    db.create(rows, id="id INTEGER", more=", tenant INTEGER, PRIMARY KEY (tenant, id)")
+    with pytest.raises(ValueError, match="more than one row has id.*match="):
+        sql.sweep(db.url, "memories", apply=True, max_evict_fraction=1)
+    with pytest.raises(ValueError, match="more than one row"):
+        sql.restore(db.url, "memories", [2])
+    other = db.run("SELECT * FROM memories WHERE tenant = 8 ORDER BY id")
+    plan = sql.sweep(db.url, "memories", apply=True, match={"tenant": np.int64(7)})
+    assert (plan.evict.tolist(), plan.purge.tolist()) == ([1], [2])
+    assert sql.restore(db.url, "memories", [1, 2], match={"tenant": 7}).tolist() == [1]
+    assert db.run("SELECT * FROM memories WHERE tenant = 8 ORDER BY id") == other
+
+
+def test_a_braked_plan_is_not_applied(db):
+    db.create([row(id, 120) for id in range(1000)] + [tombstone(1000)])
+    with pytest.raises(SweepBraked, match="max_evict_fraction=1") as caught:
+        sql.sweep(db.url, "memories", apply=True)
+    assert len(caught.value.plan.held) == 1001
+    assert db.state() == (list(range(1000)), [1000])
+
+
+@pytest.mark.parametrize(
+    ("later", "tier", "braked"), [(30, "episodic", False), (29, "episodic", True), (99, "x", True)]
+)
+def test_rows_that_are_not_due_still_count_for_the_brake(db, small_batches, later, tier, braked):
+    db.create(
+        [row(id, due_at=ago(1)) for id in range(30)]
+        + [row(100 + n, 1, due_at=ago(-9), tier=tier) for n in range(later)]
+    )
+    plan = sql.sweep(db.url, "memories", columns=DUE)
+    assert (plan.braked, plan.counts["read"]) == (braked, 30)
+
+
+@pytest.mark.parametrize("options", [{}, {"columns": DUE}, {"columns": DUE, "max_live": 70}])
+def test_batches_reach_the_plan_of_one_pass_in_memory(db, small_batches, options):
+    rng = np.random.default_rng(0)
+
+    def some_time(*days):
+        return None if rng.random() < 0.5 else ago(int(rng.choice(days)))
+
+    rows = [
+        row(
+            id,
+            int(rng.integers(0, 60)),
+            access_count=0,
+            last_accessed_at=None,
+            salience=None,
+            pinned=bool(rng.random() < 0.1),
+            evicted_at=some_time(1, 31) if id % 3 == 0 else None,
+            expires_at=some_time(-5, -5, 5),
+            due_at=some_time(-5, 1, 2),
+        )
+        for id in range(200)
+    ]
+    db.create(rows)
+    options = options | {"now": START, "max_evict_fraction": 1}
+    expected = ebbing.plan_sweep(rows, **options)
+    plan = sql.sweep(db.url, "memories", apply=True, **options)
+    assert plan.reasons == expected.reasons
+    assert len(plan.evict) == len(expected.evict) > 20
+    assert len(plan.purge) == len(expected.purge) > 0
+    assert db.state()[0] == [
+        r["id"] for r in rows if not r["evicted_at"] and r["id"] not in expected.evict
+    ]
+
+
+def test_the_clock_cannot_be_used_to_hurry_a_purge(db):
+    db.create([row(1, 200)])
+    assert sql.sweep(db.url, "memories", now=ago(-2)).evict.tolist() == [1]
+    with pytest.raises(ValueError, match="previewed but not applied"):
+        sql.sweep(db.url, "memories", now=ago(-2), apply=True)
+    at_once = DecayParams(hard_delete_after_days=0)
+    assert len(sql.sweep(db.url, "memories", now=ago(100), apply=True, params=at_once).purge) == 0
+    assert db.state() == ([], [1])
+    assert len(sql.sweep(db.url, "memories", now=ago(-29)).purge) == 0
+    assert len(sql.sweep(db.url, "memories", now=ago(-31)).purge) == 1
+
+
+@pytest.mark.parametrize("isolation", [{}, {"isolation_level": "AUTOCOMMIT"}])
+def test_hooks_run_inside_the_transaction(db, isolation):
+    db.create([row(1), tombstone(2), tombstone(3)])
+    engine, seen = sa.create_engine(db.url, poolclass=sa.NullPool, **isolation), []
+
+    def fail(*_):
+        raise OSError("the vector store is down")
+
+    with pytest.raises(OSError, match="is down"):
+        sql.sweep(engine, "memories", apply=True, on_evict=fail)
+    assert db.state() == ([1], [2, 3])
+    with pytest.raises(OSError, match="is down"):
+        sql.sweep(
+            engine, "memories", apply=True, on_purge=fail, on_evict=lambda d, _: seen.extend(d)
+        )
+    assert db.state() == ([], [1, 2, 3])
+    assert [(each.id, each.reason, round(each.score, 3)) for each in seen] == [(1, "cold", 0.135)]
+
+    def look(ids, connection):
+        seen[:] = ids, connection.scalar(sa.text("SELECT count(*) FROM memories")), len(db.ids())
+
+    sql.sweep(engine, "memories", apply=True, on_purge=look)
+    assert seen == [[2, 3], 1, 3]
+
+
+def test_restoring_makes_a_memory_stay(db):
+    db.create(
+        [
+            tombstone(1, salience=0.25, expires_at=ago(50)),
+            tombstone(2, salience=1.5, expires_at=ago(-9)),
+            row(3),
+        ]
+    )
+    assert sql.restore(db.url, "memories", np.array([1, 2, 3, 99]), columns=DUE).tolist() == [1, 2]
+    assert db.run("SELECT salience, expires_at IS NULL FROM memories ORDER BY id") == [
+        (1, True),
+        (1.5, False),
+        (None, True),
+    ]
+    assert sql.sweep(db.url, "memories", now=START + timedelta(8), columns=DUE).evict.tolist() == [
+        3
+    ]
+
+
+def test_explain_tells_how_a_tombstone_stood_when_it_went(db):
+    db.create([tombstone(1), row(2, 10)])
+    gone = sql.explain(db.url, "memories", 1, now=START)
+    assert (gone.action, gone.explanation.age_days) == ("purge", 60)
+    assert f"evicted {ago(40):%Y-%m-%d %H:%M} UTC as cold" in gone.reason
+    assert "cold in 24.7 days" in str(sql.explain(db.url, "memories", "2", now=START))
+    with pytest.raises(KeyError, match="no row"):
+        sql.explain(db.url, "memories", 3)
+
+
+@pytest.mark.parametrize(
+    ("table", "options", "words"),
+    [
+        ("memory", {}, "The tables are: memories"),
+        ("memories", {"columns": Columns(pinned="is_pinned")}, "no row has: pinned"),
+        ("memories", {"columns": Columns(pinned=len)}, "a column's name"),
+        ("memories", {"columns": Columns(evicted_at=None)}, "needs an evicted_at"),
+        ("memories", {"columns": Columns(evicted_at="updated_at")}, "of its own"),
+        ("memories", {"match": {"tenant": 1}}, "match names 'tenant'"),
+        ("memories", {"match": {"id": [1]}}, "one value"),
+        ("memories", {"apply": "false"}, "True or False"),
+        ("memories", {"on_purge": "x"}, "functions"),
+    ],
+)
+def test_mistakes_are_refused_before_anything_changes(db, table, options, words):
+    db.create([row(1)])
+    with pytest.raises((ValueError, TypeError), match=words):
+        sql.sweep(db.url, table, **{"apply": True} | options)
+    assert db.state() == ([1], [])
+
+
+def test_a_mistyped_path_makes_no_database(tmp_path):
+    with pytest.raises(FileNotFoundError, match="no SQLite database"):
+        sql.sweep(f"sqlite:///{tmp_path}/typo.db", "memories")
+    assert not list(tmp_path.iterdir())

@@ -1,0 +1,210 @@
+import math
+import sqlite3
+from contextlib import closing
+from datetime import timedelta
+
+import pytest
+
+from ebbing import DecayParams, SweepBraked
+from ebbing.store import Store, mirror
+from ebbing.store.schema import FILE_NAME
+from tests.sql.tables import START, ago
+
+AT_ONCE = DecayParams(hard_delete_after_days=0)
+
+
+def keys(store, **options):
+    return [hit.key for hit in store.search([1, 0], now=START, **options)]
+
+
+def query(folder, statement):
+    with closing(sqlite3.connect(folder / FILE_NAME)) as db:
+        return db.execute(statement).fetchall()
+
+
+def test_search_gives_both_scores_and_the_age_and_records_nothing(store):
+    store.write("old", "an old decision", [2, 0], memory_type=" Decision", now=ago(365))
+    store.write("new", "a new fact", [4, 3], now=START)
+    assert store.search([1, 0], now=START) == [
+        ("new", "a new fact", "fact", pytest.approx(0.8), pytest.approx(0.8), 0),
+        ("old", "an old decision", "decision", 1, 0.7, 365),
+    ]
+    assert keys(store, decay=None) == ["old", "new"]
+    assert keys(store, client="nobody") == []
+    assert store.get("new").access_count == 0
+    keys(store, k=1, actor="ann")
+    assert (store.get("new").access_count, store.get("old").access_count) == (1, 0)
+
+
+def test_a_rewrite_keeps_its_ancestry_and_an_identical_one_changes_nothing(store):
+    store.write("k", "one", [1, 0], now=ago(9))
+    first = store.get("k")
+    store.write("k", "one", [1.0, 0.0], now=ago(5))
+    assert store.get("k") == first
+    store.pin("k")
+    store.feedback("k", "wrong")
+    store.write("k", "two", [0, 1], now=ago(1))
+    assert [
+        (v.version, v.text, v.embedding.tolist(), v.created_at) for v in store.versions("k")
+    ] == [
+        (1, "one", [1, 0], ago(9)),
+        (2, "two", [0, 1], ago(1)),
+    ]
+    assert [(hit.text, hit.similarity) for hit in store.search([1, 0])] == [("two", 0)]
+    assert (store.get("k").pinned, store.get("k").salience) == (True, None)
+
+
+def test_automatic_recall_does_not_keep_a_memory_alive(store):
+    store.write("k", "text", [1, 0], now=ago(1))
+    counted = [
+        store.record_access("k", actor="bot", now=START + timedelta(seconds=n / 2))
+        for n in range(100)
+    ]
+    assert counted == [True] + [False] * 99
+    assert store.record_access("k", actor="ann", now=START)
+    assert store.record_access("k", actor="bot", now=START + timedelta(minutes=1))
+    assert (store.get("k").access_count, store.get("k").distinct_actors) == (3, 2)
+
+
+def test_clients_share_nothing(store, tmp_path):
+    for client in ("a", "a/b", "a0", "A", "a%2Fb"):
+        store.write("b/k", client, [1, 0], client=client, now=ago(999))
+    store.set_decay_overrides({"Fact": {"FLOOR": 0.9}}, client="a")
+    with pytest.raises(ValueError, match="unknown memory type"):
+        store.set_decay_overrides({"fcat": {"floor": 0.1}}, client="a")
+    with Store.open(tmp_path) as again:
+        for client in ("a", "a/b", "a0", "A", "a%2Fb"):
+            found = [
+                (h.key, h.text, h.adjusted_similarity) for h in again.search([1, 0], client=client)
+            ]
+            assert found == [("b/k", client, 0.9 if client == "a" else 0.5)]
+        assert again.decay_overrides(client="a") == {"fact": {"floor": 0.9}}
+        assert again.decay_overrides(client="A") == {}
+
+
+def test_only_episodic_memories_are_swept_and_a_tombstone_says_why(store):
+    store.write("decision", "text", [1, 0], memory_type="decision", now=ago(9999))
+    for key in ("chat", "pinned"):
+        store.write(key, "text", [1, 0], tier="Episodic", now=ago(100))
+    store.pin("pinned")
+    assert store.run_forget_sweep().evict.tolist() == ["default/chat"]
+    assert len(keys(store)) == 3
+    store.run_forget_sweep(apply=True, now=START)
+    assert keys(store) == ["pinned", "decision"]
+    assert not store.record_access("chat")
+
+    store.params = DecayParams(lambda_=0)
+    why = store.get("chat").eviction
+    assert (why["reason"], why["score"], why["params"]) == (
+        "cold",
+        pytest.approx(math.exp(-2)),
+        DecayParams().to_dict(),
+    )
+    assert store.explain("chat").score == why["score"]
+    assert "as cold" in store.explain("chat").reason
+    assert (store.restore("chat"), store.restore("chat")) == (True, False)
+    assert "chat" in keys(store)
+    assert store.get("chat").eviction is None
+
+
+def test_a_purge_leaves_no_trace_and_a_rewritten_tombstone_keeps_its_history(store, tmp_path):
+    store.params = AT_ONCE
+    for key in ("gone", "back"):
+        for version in (1, 2):
+            store.write(key, f"{key}-secret-{version}", [1, 0], tier="episodic", now=ago(200))
+        store.record_access(key, now=ago(190))
+    assert len(store.run_forget_sweep(apply=True).evict) == 2
+    store.write("back", "again", [1, 0], tier="episodic")
+    assert store.run_forget_sweep(apply=True).purge.tolist() == ["default/gone"]
+    assert [version.text for version in store.versions("back")] == [
+        "back-secret-1",
+        "back-secret-2",
+        "again",
+    ]
+    assert query(
+        tmp_path, "SELECT (SELECT count(*) FROM ancestors), (SELECT count(*) FROM accesses)"
+    ) == [(2, 1)]
+    with pytest.raises(KeyError, match="no memory 'gone'"):
+        store.restore("gone")
+    store.close()
+    assert b"gone-secret" not in b"".join(file.read_bytes() for file in tmp_path.iterdir())
+
+
+def test_the_sweep_reads_only_what_is_due_and_follows_new_parameters(store):
+    store.write_many(
+        list("abc"), list("abc"), [[1, 0]] * 3, tier="episodic", now=[ago(10), ago(20), ago(50)]
+    )
+    assert store.run_forget_sweep().counts["read"] == 1
+    store.feedback("a", "stale")
+    assert sorted(store.run_forget_sweep().evict) == ["default/a", "default/c"]
+    store.params = DecayParams(cold_threshold=0.7)
+    assert len(store.run_forget_sweep().evict) == 3
+    store.params = DecayParams(cold_threshold=0.01)
+    assert store.run_forget_sweep().counts["read"] == 0
+
+
+def test_an_import_does_not_empty_the_store(store):
+    store.write_many(
+        list(map(str, range(50))), [""] * 50, [[1, 0]] * 50, tier="episodic", now=ago(120)
+    )
+    with pytest.raises(SweepBraked):
+        store.run_forget_sweep(apply=True)
+    assert len(keys(store, k=99)) == 50
+
+
+def test_briefings_and_history(store):
+    for key, memory_type, days in [
+        ("stale", "commitment", 300),
+        ("fresh", "commitment", 2),
+        ("done", "commitment", 90),
+        ("spring", "campaign_outcome", 400),
+        ("autumn", "campaign_outcome", 500),
+    ]:
+        store.write(key, key, [1, days == 400], memory_type=memory_type, now=ago(days))
+    store.complete("done", now=ago(1))
+    assert "done" not in keys(store)
+    items = "## Action items\n- [ ] fresh\n- [x] done\n\n## Campaign context\n- "
+    assert str(store.briefing(k=1)) == items + "spring"
+    assert str(store.briefing([1, 0], k=1)) == items + "autumn"
+    assert [memory.key for memory in store.history("Campaign_Outcome")] == ["spring", "autumn"]
+    with pytest.raises(ValueError, match="only a commitment"):
+        store.complete("spring")
+
+
+def test_a_reader_that_fell_far_behind_still_sees_the_truth(store, tmp_path, monkeypatch):
+    monkeypatch.setattr(mirror, "CHANGES_KEPT", 1)
+    store.params = AT_ONCE
+    store.write_many(
+        list("abc"), list("abc"), [[1, 0]] * 3, tier=["episodic", "episodic", "x"], now=ago(99)
+    )
+    assert len(keys(store)) == 3
+    with Store.open(tmp_path) as other:
+        other.run_forget_sweep(apply=True)
+        other.run_forget_sweep(apply=True)
+    assert keys(store) == ["c"]
+
+
+@pytest.mark.parametrize(
+    ("changes", "words"),
+    [
+        ({"embeddings": [[1, 0], [math.nan, 0]]}, r"embeddings\[1\]"),
+        ({"embeddings": [[1, 0], [1e300, 0]]}, r"embeddings\[1\]"),
+        ({"embeddings": [[1, 0, 0]] * 2}, "3 dimensions"),
+        ({"keys": ["k", ""]}, r"keys\[1\]"),
+        ({"keys": ["k", 7]}, r"keys\[1\]"),
+        ({"keys": ["k"]}, "equal length"),
+        ({"texts": ["a", None]}, r"texts\[1\]"),
+        ({"texts": ["a", "\ud800"]}, "surrogates"),
+        ({"tier": ["episodic", None]}, "tier is missing"),
+        ({"client": ""}, "client"),
+        ({"now": 1.7e12}, "now is"),
+        ({"now": "1960-01-01"}, "1971"),
+    ],
+)
+def test_a_refused_write_changes_nothing(store, changes, words):
+    store.write("k", "text", [1, 0])
+    with pytest.raises((ValueError, TypeError), match=words):
+        store.write_many(
+            **{"keys": ["k", "l"], "texts": ["a", "b"], "embeddings": [[1, 0]] * 2} | changes
+        )
+    assert [hit.text for hit in store.search([1, 0])] == ["text"]
