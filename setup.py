@@ -55,6 +55,7 @@ setup(
             extension("inputs._arrow"),
             extension("ranking._hits"),
             extension("ranking._ids"),
+            extension("backtest._gaps"),
         ],
         build_dir="build/sanitize" if SANITIZE else "build/cython",
         compiler_directives={

@@ -15,10 +15,11 @@ NOW = int(time.time())
 COLUMNS = "id, updated_at, access_count, last_accessed_at, salience, pinned, tier, evicted_at"
 FORMULA = f"""
     UPDATE memories SET evicted_at = {NOW}
-    WHERE evicted_at IS NULL AND pinned = 0 AND tier = 'episodic' AND updated_at <= {NOW} - 7 * 86400
-    AND coalesce(last_accessed_at, 0) <= {NOW} - 7 * 86400
+    WHERE evicted_at IS NULL AND pinned = 0 AND tier = 'episodic'
+    AND updated_at <= {NOW} - 7 * 86400 AND coalesce(last_accessed_at, 0) <= {NOW} - 7 * 86400
     AND coalesce(salience, 1) * exp(-0.02 * ({NOW} - updated_at) / 86400)
-        + coalesce(0.6 * ln(1 + access_count) * exp(-0.04 * ({NOW} - last_accessed_at) / 86400), 0) < 0.5
+        + coalesce(0.6 * ln(1 + access_count) * exp(-0.04 * ({NOW} - last_accessed_at) / 86400), 0)
+        < 0.5
 """
 resources = ExitStack()
 

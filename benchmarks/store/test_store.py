@@ -5,6 +5,7 @@ from itertools import count, cycle
 from pathlib import Path
 from tempfile import TemporaryDirectory, mkdtemp
 
+import apsw
 import numpy as np
 import pytest
 import sqlite_vec
@@ -62,19 +63,20 @@ def test_search(rows):
     _, _, vectors, types, created, queries = memories(rows)
     store, index = resources.enter_context(Store.open(filled(rows))), ebbing.Index(384)
     index.add(np.arange(rows), vectors, created, types)
-    db = resources.enter_context(closing(sqlite3.connect(Path(mkdtemp(dir=folder()), "vec.db"))))
-    if not hasattr(db, "enable_load_extension"):
-        pytest.skip("this Python cannot load SQLite extensions")
+    # Many builds of Python's own sqlite3 cannot load extensions.
+    db = resources.enter_context(closing(apsw.Connection(f"{mkdtemp(dir=folder())}/vec.db")))
     db.enable_load_extension(True)
-    sqlite_vec.load(db)
+    db.load_extension(sqlite_vec.loadable_path())
     db.execute("CREATE VIRTUAL TABLE v USING vec0(embedding float[384])")
     with db:
-        db.executemany("INSERT INTO v (rowid, embedding) VALUES (?, ?)", enumerate(vectors))
+        db.executemany(
+            "INSERT INTO v (rowid, embedding) VALUES (?, ?)", enumerate(map(bytes, vectors))
+        )
     nearest = "SELECT rowid, distance FROM v WHERE embedding MATCH ? AND k = 10"
     return {
         OURS: lambda: [hit.adjusted_similarity for hit in store.search(queries[0], now=data.NOW)],
         "`Index.search`": lambda: index.search(queries[0], now=data.NOW).adjusted_similarity,
-        "sqlite-vec": Unchecked(lambda: db.execute(nearest, (queries[0],)).fetchall()),
+        "sqlite-vec": Unchecked(lambda: db.execute(nearest, (bytes(queries[0]),)).fetchall()),
     }
 
 

@@ -243,7 +243,8 @@ def test_pandas_and_polars_need_no_pyarrow():
     code = """
 import sys; sys.modules["pyarrow"] = None
 import datetime, ebbing, pandas, polars
-rows = [{"similarity": 1.0, "memory_type": "decision", "created_at": datetime.datetime(2001, 1, 1, tzinfo=datetime.UTC)}]
+at = datetime.datetime(2001, 1, 1, tzinfo=datetime.UTC)
+rows = [{"similarity": 1.0, "memory_type": "decision", "created_at": at}]
 for frame in (pandas.DataFrame(rows).convert_dtypes(), polars.DataFrame(rows)):
     print(ebbing.rerank(frame)[0].adjusted_similarity)
 """

@@ -214,7 +214,8 @@ def test_the_summary_and_the_dict():
         "  purge         1  a tombstone past hard_delete_after_days",
         "  skip          1  unreadable",
         "  keep          1  updated or accessed within protect_days",
-        "The first unreadable row has id 'd': pinned is '?'; it must be true/false, 1/0, t/f or yes/no",
+        "The first unreadable row has id 'd': pinned is '?'; "
+        "it must be true/false, 1/0, t/f or yes/no",
     ]
     assert json.loads(json.dumps(plan(rows).to_dict()))["evict"] == [{"id": "a", "reason": "cold"}]
     assert set(plan([]).counts.values()) == {0}

@@ -64,7 +64,7 @@ class Database:
         return self.ids("evicted_at IS NULL"), self.ids("evicted_at IS NOT NULL")
 
     def before_the_first_write(self, action):
-        """Return an engine on which `action` runs once, when a sweep has read and not yet written."""
+        """Return an engine on which `action` runs when a sweep has read and not yet written."""
         engine, pending = sa.create_engine(self.url, poolclass=sa.NullPool), [action]
 
         @sa.event.listens_for(engine, "before_cursor_execute")

@@ -207,7 +207,8 @@ def test_a_cascade_never_takes_a_row_that_is_not_itself_purged(db, small_batches
 def test_a_cascade_through_another_table_is_seen_too(db):
     db.create([tombstone(1), tombstone(2), row(3, 1)])
     db.run(
-        "CREATE TABLE threads (id INTEGER PRIMARY KEY, first INTEGER REFERENCES memories (id) ON DELETE CASCADE)",
+        "CREATE TABLE threads (id INTEGER PRIMARY KEY,"
+        " first INTEGER REFERENCES memories (id) ON DELETE CASCADE)",
         "ALTER TABLE memories ADD thread INTEGER REFERENCES threads (id) ON DELETE CASCADE",
         "INSERT INTO threads VALUES (10, 1), (20, 2)",
         "UPDATE memories SET thread = 10 WHERE id = 3",

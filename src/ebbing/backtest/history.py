@@ -17,4 +17,4 @@ def read_rows(values: Any, name: str, count: int) -> Integers:
     if len(rows) and not 0 <= rows.min() <= rows.max() < count:
         at = int(np.argmax((rows < 0) | (rows >= count)))
         raise ValueError(f"{located(name, at, rows[at])}; there are {count} memories")
-    return rows.astype(np.int64, copy=False)
+    return np.ascontiguousarray(rows, np.int64)

@@ -1,5 +1,6 @@
 """`RetentionReport`: the share stored against the share of needs lost, for each policy."""
 
+import math
 from functools import cached_property
 from typing import Any
 
@@ -125,11 +126,9 @@ class RetentionReport:
         size = timeline.sweeps + 1
         existing = np.bincount(timeline.born, minlength=size)[:size].cumsum()
         gone = np.bincount(evicted, minlength=size)[:size].cumsum()
-        is_lost = np.zeros(len(timeline.rows), np.bool_)
-        if gone[-1]:
-            is_lost = evicted.astype(np.int32).take(timeline.rows) < timeline.access_sweeps
+        is_lost = timeline.lost(evicted)
         half = len(is_lost) // 2
-        middle = timeline.access_sweeps[half]
+        middle = min(math.ceil(timeline.accessed[half] / timeline.period), timeline.sweeps)
         sweeps = slice(None), slice(middle), slice(middle, None)
         needs = is_lost, is_lost[:half], is_lost[half:]
         return {

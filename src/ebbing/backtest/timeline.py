@@ -8,7 +8,8 @@ from functools import cached_property
 
 import numpy as np
 
-from ebbing.kernels.interface import Floats, Integers
+from ebbing.backtest._gaps import idle_gaps
+from ebbing.kernels.interface import Booleans, Floats, Integers
 from ebbing.retention.params import DecayParams
 from ebbing.retention.score import days_until_cold, retention_score
 
@@ -30,74 +31,54 @@ class Timeline:
         self.created, self.rows, self.accessed = created, rows, accessed
         self.period = period
         self.sweeps = int(end // period)
-        self._protect_days = protect_days
         self.born = self._next_sweep(created)
-        self.access_sweeps = self._next_sweep(accessed)
+        self._protect_days = protect_days
 
-        # A memory's life is a run of gaps: one after its creation, and one after each access.
-        # Sorting keys that hold a row and a position groups them, in order of time.
-        count = len(created)
-        bits = (count + len(rows)).bit_length()
-        keys = np.concatenate([np.arange(count), rows])
-        keys <<= bits
-        keys |= np.arange(len(keys))
-        keys.sort()
-        self._owner, self._event = keys >> bits, keys & (1 << bits) - 1
-        first_gaps = np.flatnonzero(self._event < count)
-        start = np.concatenate([created, accessed]).take(self._event)
-        self._last_sweep = np.empty(len(keys))
-        np.ceil(start[1:] / period, out=self._last_sweep[:-1])
-        self._last_sweep -= 1
-        self._last_sweep[np.append(first_gaps[1:], len(keys)) - 1] = self.sweeps
-
-        # A score only falls within a gap, so the gap's last sweep shows whether any would evict.
-        idle = self._last_sweep * period - start
-        gaps = np.flatnonzero(idle >= protect_days)
-        self._gap_owner = owner = self._owner.take(gaps)
-        self._gap_start, self._gap_sweep = start.take(gaps), self._last_sweep.take(gaps)
-        self._count = gaps - first_gaps.take(owner)
-        self._age = self._gap_sweep * period - created.take(owner)
-        self._since = idle.take(gaps)  # before the first access the count is 0, and this is moot
-        self._salience = salience.take(owner)
-        self._actors = np.zeros(1).repeat(len(gaps))
+        is_new_actor = np.zeros(len(rows), np.uint8)
         if actors is not None:
-            pairs = rows * (int(actors.max(initial=0)) + 1) + actors
-            is_first = np.zeros(len(keys), np.int64)
-            is_first[count + np.unique(pairs, return_index=True)[1]] = 1
-            seen = is_first.take(self._event).cumsum()
-            self._actors = (seen.take(gaps) - seen.take(first_gaps.take(owner))).astype(np.float64)
+            is_new_actor[np.unique(rows * (actors.max() + 1) + actors, return_index=True)[1]] = 1
+        gaps = idle_gaps(created, rows, accessed, is_new_actor, period, protect_days, self.sweeps)
+        owner, self._start, self._last_sweep, self._accesses, self._actors = gaps.T
+        self._owner = owner.astype(np.int64)
+        self._salience = salience.take(self._owner)
+        self._age = self._last_sweep * period - created.take(self._owner)
+        self._idle = self._last_sweep * period - self._start
 
     def never(self) -> Integers:
         return np.full(len(self.created), self.sweeps + 1)
 
     def under(self, params: DecayParams) -> Integers:
         """Return the sweep that evicts each memory. Once gone, it stays gone."""
+        # A score only falls within a gap, so the gap's last sweep shows whether any would evict.
+        # Before the first access the count is 0, so the idle time does not matter.
         scores = retention_score(
             self._age,
-            self._count,
-            self._since,
+            self._accesses,
+            self._idle,
             self._salience,
             distinct_actors=self._actors,
             params=params,
         )
         cold = np.flatnonzero(scores < params.cold_threshold)
-        owner = self._gap_owner.take(cold)
-        is_first = np.diff(owner, prepend=-1) != 0
-        fatal, owner = cold[is_first], owner[is_first]
-
-        start = self._gap_start.take(fatal)
+        owner, start = self._owner[cold], self._start[cold]
         days = days_until_cold(
-            start - self.created.take(owner),
-            self._count.take(fatal),
+            start - self.created[owner],
+            self._accesses[cold],
             0.0,
-            self._salience.take(fatal),
-            distinct_actors=self._actors.take(fatal),
+            self._salience[cold],
+            distinct_actors=self._actors[cold],
             params=params,
         )
         sweep = np.ceil((start + np.maximum(days, self._protect_days)) / self.period)
         evicted = self.never()
-        evicted[owner] = np.minimum(sweep, self._gap_sweep.take(fatal))
+        np.minimum.at(evicted, owner, np.minimum(sweep, self._last_sweep[cold]).astype(np.int64))
         return evicted
+
+    def lost(self, evicted: Integers) -> Booleans:
+        """Return whether each access came after its memory's eviction."""
+        if evicted.min() > self.sweeps:
+            return np.zeros(len(self.rows), np.bool_)
+        return (evicted * self.period).take(self.rows) < self.accessed
 
     def under_ttl(self, like: Integers) -> Integers:
         """Evict at a fixed age: the least that stores as much, over all sweeps, as `like` does."""
@@ -129,12 +110,17 @@ class Timeline:
         return evicted
 
     @cached_property
-    def _by_time(self) -> tuple[Integers, Floats]:
+    def _by_time(self) -> tuple[Integers, Integers]:
         """Each event's memory, and the last sweep at which it is that memory's latest."""
-        place = np.empty(len(self._event), np.int64)
-        place[self._event] = np.arange(len(place))
-        order = place.take(np.argsort(np.concatenate([self.created, self.accessed]), kind="stable"))
-        return self._owner.take(order), self._last_sweep.take(order)
+        times = np.concatenate([self.created, self.accessed])
+        by_time = np.argsort(times, kind="stable")
+        owner = np.concatenate([np.arange(len(self.created)), self.rows])[by_time]
+        by_owner = np.argsort(owner, kind="stable")
+        earlier, later = by_owner[:-1], by_owner[1:]
+        is_same = owner[earlier] == owner[later]
+        last_sweep = np.full(len(owner), self.sweeps)
+        last_sweep[earlier[is_same]] = self._next_sweep(times[by_time[later[is_same]]]) - 1
+        return owner, last_sweep
 
     def _after(self, days: float) -> Integers:
         return np.minimum(self._next_sweep(self.created + days), self.sweeps + 1)

@@ -4,7 +4,7 @@ cimport cython
 from cpython.float cimport PyFloat_AS_DOUBLE, PyFloat_CheckExact
 from cpython.unicode cimport PyUnicode_DecodeUTF8, PyUnicode_GET_LENGTH
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
-from libc.string cimport memcmp, memcpy
+from libc.string cimport memcpy
 
 
 cdef extern from "Python.h":
@@ -44,6 +44,14 @@ cdef inline Slot key_of(const char* data, Py_ssize_t size) noexcept:
     return Slot(0, 0, data, 0, 0)
 
 
+cdef inline bint same_middle(const char* a, const char* b, Py_ssize_t size) noexcept:
+    cdef Py_ssize_t at
+    cdef uint64_t difference = 0
+    for at in range(8, size - 8, 8):
+        difference |= load(a + at, 8) ^ load(b + at, 8)
+    return difference == 0
+
+
 @cython.final
 cdef class Encoder:
     cdef readonly list labels
@@ -63,7 +71,7 @@ cdef class Encoder:
         cdef Slot* slot = self.slots + at
         while slot.code and not (
             (slot.head == key.head) & (slot.tail == key.tail) & (slot.size == key.size)
-            and (key.size <= 16 or memcmp(slot.data, key.data, key.size) == 0)
+            and same_middle(slot.data, key.data, key.size)
         ):
             at = (at + 1) % SLOTS
             slot = self.slots + at

@@ -17,10 +17,10 @@ _SAMPLE = 100
 
 
 class Records:
-    """A table that is a list of the caller's dicts or objects."""
+    """A list of dicts or objects. Fields are read from `records`, and `items` are handed back."""
 
     def __init__(self, records: list[Any]) -> None:
-        self.records = records
+        self.records = self.items = records
 
     def __len__(self) -> int:
         return len(self.records)
@@ -69,6 +69,8 @@ class Frame:
 def as_table(table: Any) -> Records | Frame:
     if type(table) is list:
         return Records(table)
+    if isinstance(table, Records):
+        return table
     if isinstance(table, Mapping):
         return Frame(table, table)
     if isinstance(table, np.ndarray) and table.dtype.names:

@@ -1,18 +1,19 @@
 """What the adapters share: both frameworks keep a hit's fields in a dict of metadata."""
 
 import dataclasses
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from functools import lru_cache
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, PlainSerializer
 
-from ebbing.inputs.fields import Columns, require_columns
-from ebbing.ranking._hits import Hit
+from ebbing.inputs.fields import Columns, Path, require_columns
+from ebbing.inputs.forms import Form
+from ebbing.inputs.tables import Records
 from ebbing.ranking.policy import decay_from_dict, policy_of
 from ebbing.ranking.rerank import Reranked, rerank
 
-_SCORE, _ITEM = "_score", "_item"
+_SCORE = "_score"
 
 
 def _read_decay(value: Any) -> Any:
@@ -30,14 +31,22 @@ DecayField = Annotated[Any, AfterValidator(_read_decay), _AS_DICT]
 ColumnsField = Annotated[Any, AfterValidator(_read_columns), _AS_DICT]
 
 
+class _Scored(Records):
+    """Items whose fields are in their `metadata`, and whose scores are beside them."""
+
+    def __init__(self, items: list[Any], scores: list[Any]) -> None:
+        super().__init__([item.metadata for item in items])
+        self.items = items
+        self._scores = scores
+
+    def find(self, path: Path) -> Form | None:
+        return self._scores if path == (_SCORE,) else super().find(path)
+
+
 def rerank_scored(
-    scored: Iterable[tuple[Any, float | None]], columns: Columns, **options: Any
+    items: list[Any], scores: list[Any], columns: Columns, **options: Any
 ) -> Reranked:
-    """Rerank (item, score) pairs whose items have a `metadata` dict. Each hit's `item` is one."""
-    records = [{**item.metadata, _SCORE: score, _ITEM: item} for item, score in scored]
-    hits = rerank(records, columns=_with_score(columns), **options)
-    hits[:] = [Hit(h.item[_ITEM], h.similarity, h.adjusted_similarity, h.age_days) for h in hits]
-    return hits
+    return rerank(_Scored(items, scores), columns=_with_score(columns), **options)
 
 
 @lru_cache(64)

@@ -95,7 +95,8 @@ class DecayRetriever(BaseRetriever):
             scored = yield kwargs | {"k": depth}
             self._check_direction(scored)
             hits = rerank_scored(
-                scored,
+                [document for document, _ in scored],
+                [score for _, score in scored],
                 self.columns,
                 k=k,
                 now=now,

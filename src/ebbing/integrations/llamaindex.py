@@ -46,7 +46,8 @@ class DecayPostprocessor(BaseNodePostprocessor):
         self, nodes: list[NodeWithScore], query_bundle: QueryBundle | None = None
     ) -> list[NodeWithScore]:
         hits = rerank_scored(
-            [(each.node, each.score) for each in nodes],
+            [each.node for each in nodes],
+            [each.score for each in nodes],
             self.columns,
             k=self.top_k,
             now=self.now,

@@ -40,10 +40,27 @@ cdef class Selector:
     cdef inline const double* allowed(self) noexcept nogil:
         return self.where.read(self.walk.start, self.walk.n) if self.filtered else NULL
 
+    cdef inline bint can_skip(self, const double* similarity) noexcept nogil:
+        """Whether the current block surely holds neither a contender nor a bad value."""
+        cdef Py_ssize_t i, n = self.walk.n
+        cdef const double* age = self.age.load(self.walk.start, n)
+        cdef Blend blend = self.decay.blend
+        if self.best.last.score != self.bound_for:
+            self.tighten()
+        cdef double score = self.bound_for, old_age = self.old_age, old = self.old_standing
+        cdef double most, young = standing_of(1.0, 1.0, blend)
+        cdef int64_t found = 0
+        for i in range(n):
+            most = adjust(similarity[i], old if age[i] > old_age else young, blend)
+            found |= 0 if (most < score) & (similarity[i] + age[i] > -INFINITY) else -1
+        if found or self.decay.importance.trusted:
+            return not found
+        return not any_breaks(IMPORTANCE.limits, self.decay.importance.load(self.walk.start, n), n)
+
     cdef void consider(self, const double* similarity, const double* keep) noexcept nogil:
         """Check the current block, and offer those of its rows that could be among the best."""
         cdef Py_ssize_t i, start = self.walk.start, n = self.walk.n
-        cdef double least = self.min_similarity
+        cdef double least = self.min_similarity, score = self.best.last.score
         cdef double* narrower = self.keep
         if least > -INFINITY:
             for i in range(n):
@@ -54,21 +71,9 @@ cdef class Selector:
             keep = narrower
         cdef const double* age = self.age.read(start, n, keep)
         cdef const double* importance = self.decay.importance.read(start, n, keep)
-
         cdef Blend blend = self.decay.blend
-        if self.best.last.score != self.bound_for:
-            self.tighten()
-        cdef double score = self.bound_for, old_age = self.old_age, old = self.old_standing
-        cdef double most, young = standing_of(1.0, 1.0, blend)
-        cdef int64_t found = 0
-        for i in range(n):
-            most = adjust(similarity[i], old if age[i] > old_age else young, blend)
-            found |= -1 if most >= score else 0
-        if not found:
-            return
-
         cdef const double* standing = self.decay.standings(age, start, n, importance)
-        found = 0
+        cdef int64_t found = 0
         for i in range(n):
             found |= -1 if adjust(similarity[i], standing[i], blend) >= score else 0
         if not found:
@@ -102,8 +107,9 @@ def select(similarity, Py_ssize_t rows, request, Py_ssize_t part, Py_ssize_t par
     cdef const double* keep
     with nogil:
         while next_block(&selector.walk):
-            keep = selector.allowed()
-            selector.consider(raw.read(selector.walk.start, selector.walk.n, keep), keep)
+            if not selector.can_skip(raw.load(selector.walk.start, selector.walk.n)):
+                keep = selector.allowed()
+                selector.consider(raw.read(selector.walk.start, selector.walk.n, keep), keep)
     raise_first_bad((raw, selector.age, selector.decay.importance))
     return finish_best(&selector.best, selector.selection)
 
@@ -147,6 +153,7 @@ def search(vectors, query, bint cosine, request, Py_ssize_t part, Py_ssize_t par
             block_similarities(
                 matrix, asked, selector.walk.start, selector.walk.n, keep, similarity
             )
-            selector.consider(similarity, keep)
+            if not selector.can_skip(similarity):
+                selector.consider(similarity, keep)
     raise_first_bad((matrix.faults, selector.age, selector.decay.importance))
     return finish_best(&selector.best, selector.selection)

@@ -9,6 +9,11 @@ from libc.stdint cimport int64_t
 cnp.import_array()
 
 
+cdef extern from "Python.h":
+    int PyGC_Disable()
+    int PyGC_Enable()
+
+
 @cython.final
 cdef class Hit:
     """One of the caller's objects, with its similarity, adjusted similarity and age in days."""
@@ -55,13 +60,19 @@ def hits_of(list items, tuple ranked, /):
     cdef double* age_days = <double*>data_of(ranked[3], cnp.NPY_FLOAT64, count)
     cdef Hit hit
     cdef list hits = [None] * count
-    for i in range(count):
-        hit = Hit.__new__(Hit)
-        hit.item = items[rows[i]]
-        hit.similarity = similarity[i]
-        hit.adjusted_similarity = adjusted[i]
-        hit.age_days = age_days[i]
-        hits[i] = hit
+    # None of these is garbage, yet every 700 would start a collection.
+    cdef bint was_collecting = count > 700 and PyGC_Disable()
+    try:
+        for i in range(count):
+            hit = Hit.__new__(Hit)
+            hit.item = items[rows[i]]
+            hit.similarity = similarity[i]
+            hit.adjusted_similarity = adjusted[i]
+            hit.age_days = age_days[i]
+            hits[i] = hit
+    finally:
+        if was_collecting:
+            PyGC_Enable()
     return hits
 
 

@@ -17,6 +17,7 @@ from ebbing.inputs.hints import Many, Number, Time
 from ebbing.inputs.ids import read_index_ids, refuse_duplicates
 from ebbing.inputs.names import TypeCodes, read_names
 from ebbing.inputs.numbers import read_numbers
+from ebbing.inputs.parameters import read_count
 from ebbing.inputs.times import read_instants, read_now
 from ebbing.inputs.vectors import read_dim, read_matrix, read_metric, read_query
 from ebbing.kernels import threads
@@ -63,6 +64,7 @@ class Index:
         self._storage = Storage(self._dim)
         self._type_codes: dict[str, int] = {}
         self._added = 0
+        self._reserved = 0
         self._writing = Lock()
         self._gate = Gate()
 
@@ -134,6 +136,12 @@ class Index:
         )
         self._insert(_Rows(keys, matrix, created, types, _checked_importance(floats(weights))))
 
+    def reserve(self, rows: int) -> None:
+        """Make room for this many vectors in all, so that adding them in batches copies nothing."""
+        with self._writing:
+            self._reserved = read_count(rows, "rows")
+            self._make_room(len(self))
+
     def remove(self, ids: int | str | Many | Set[Any]) -> int:
         """Remove vectors, and return how many there were. Unknown ids are passed over."""
         keys = read_index_ids(ids)
@@ -147,6 +155,7 @@ class Index:
             with self._gate.closed():
                 self._storage.move(fillers, holes)
                 self._ids.remove(rows, holes, fillers)
+            self._reserved = 0
             self._make_room(left)
         return len(rows)
 
@@ -313,6 +322,7 @@ class Index:
             self._storage.move(staged, rows)
 
     def _make_room(self, rows: int) -> None:
+        rows = max(rows, self._reserved)
         if not self._storage.suits(rows):
             with self._gate.closed():
                 self._storage.resize(rows, len(self))

@@ -102,8 +102,8 @@ def rerank(
         raise bad_value(name, bad.row, value_at(fields[name], bad.row)) from None
     ranked = kernels.active.rank(selection, request.k, None)
 
-    if type(table) is Records:
-        result = Reranked(hits_of(table.records, ranked))
+    if isinstance(table, Records):
+        result = Reranked(hits_of(table.items, ranked))
     else:
         items = table.rows(ranked[0].tolist())
         result = Reranked(hits_of(items, (np.arange(len(items)), *ranked[1:])))

@@ -20,7 +20,7 @@ from ebbing.kernels.verdicts import KEPT_TIER, UNREADABLE_TIER, Fields, Findings
 from ebbing.retention.ledger import Evidence, between
 from ebbing.retention.params import DecayParams, weights_of
 
-_PAGE_ROWS = 2**18
+_PAGE_ROWS = 2**19
 _TIME_FIELDS = Fields._fields[:6]
 _NOT_A_FLAG = "it must be true/false, 1/0, t/f or yes/no"
 _REQUIREMENTS = REQUIREMENTS | {

@@ -60,7 +60,7 @@ def fetch(connection: sa.Connection, query: sa.Executable) -> list[tuple[Any, ..
     try:
         with connection.execute(query) as result:
             rows: list[Any] = list(result.cursor.fetchall())
-        return [tuple(row.values()) for row in rows] if rows and type(rows[0]) is dict else rows
+        return rows if not rows or type(rows[0]) is tuple else list(map(tuple, rows))
     finally:
         connection.rollback()
 

@@ -89,7 +89,7 @@ class Reading:
         if not trips_brake(evictions, self.at_risk, judge):
             return
         missing = evictions / max(judge.max_evict_fraction, 1e-9) - self.at_risk
-        size = min(PAGE_ROWS, max(1000, math.ceil(missing * 0.3)))
+        size = min(PAGE_ROWS, 100 + math.ceil(missing * 1.1))
         for rows in self._target.pages([_is_not(is_due)], size):
             for verdicts, _ in judged(self._target, rows):
                 self.at_risk += int(np.count_nonzero(verdicts <= LAST_AT_RISK.value))
@@ -104,4 +104,4 @@ def judged(target: Target, rows: list[Row]) -> Iterator[tuple[NDArray[np.uint8],
 
 def _is_not(condition: Condition) -> Condition:
     """Negate null-safely, in a form that keeps the planner off the index for so many rows."""
-    return sa.case((condition, 0), else_=1) == 1
+    return condition.is_not(sa.true())

@@ -4,6 +4,7 @@ import logging
 import time
 from collections.abc import Callable, Iterator
 from functools import lru_cache
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
@@ -18,7 +19,7 @@ from ebbing.sql.target import Raw, Row, Target
 
 log = logging.getLogger("ebbing.sql")
 
-BATCH_ROWS = 2000
+BATCH_ROWS = 5000
 # A writer that finds SQLite locked looks again only every 100 ms, so the sweep must rest that
 # long now and then, or it would always take the lock first.
 _SQLITE_SHIFT, _SQLITE_REST = 0.5, 0.11
@@ -112,9 +113,9 @@ class Writing:
             batch = left[at : at + BATCH_ROWS]
             ids = [each.raw[0] for each in batch]
             query = self._target.select.where(self._target.column["id"].in_(ids))
-            now = {row[0]: tuple(row) for row in fetch(self._connection, query)}
+            now = {row[0]: row for row in fetch(self._connection, query)}
             for each in batch:
-                raw = tuple(each.raw)
+                raw = each.raw
                 if repr(now.get(raw[0])) == repr(raw):  # a NaN is not equal to itself
                     wanted.append(each)
                 else:
@@ -187,19 +188,34 @@ class Writing:
         self, statement: sa.Update | sa.Delete, batch: list[Chosen], *, singly: bool
     ) -> tuple[list[Chosen], list[Chosen]]:
         """Return the rows that were changed, and those that were not."""
-        values = [dict(zip(self._keys, each.raw, strict=True)) for each in batch]
+        text, values = self._bound(statement, batch)
         if not singly:
-            count = self._connection.execute(statement, values).rowcount
+            count = self._connection.exec_driver_sql(text, values).rowcount
             if count not in {0, len(batch)}:
                 raise _Recount
             return (batch, []) if count else ([], batch)
         outcomes: tuple[list[Chosen], list[Chosen]] = [], []
         for each, its_values in zip(batch, values, strict=True):
-            count = self._connection.execute(statement, its_values).rowcount
+            count = self._connection.exec_driver_sql(text, its_values).rowcount
             if count > 1:
                 raise ValueError("a row was duplicated during the sweep; ids must be unique")
             outcomes[count != 1].append(each)
         return outcomes
+
+    def _bound(
+        self, statement: sa.Update | sa.Delete, batch: list[Chosen]
+    ) -> tuple[str, list[Any]]:
+        """Lay the values out for the driver; SQLAlchemy would take longer over it than SQLite."""
+        compiled = statement.compile(self._connection)
+        names = compiled.positiontup
+        fixed = dict(compiled.construct_params(dict.fromkeys(self._keys), escape_names=not names))
+        if not names:
+            return compiled.string, [
+                fixed | dict(zip(self._keys, each.raw, strict=True)) for each in batch
+            ]
+        arrange = itemgetter(*map([*self._keys, *fixed].index, names))
+        rest = tuple(fixed.values())
+        return compiled.string, [arrange(each.raw + rest) for each in batch]
 
     def _rest(self) -> None:
         if is_sqlite(self._connection) and time.monotonic() - self._rested > _SQLITE_SHIFT:

@@ -12,7 +12,7 @@ from ebbing.store.records import COMPONENT, IN_CLIENT, client_range
 
 # A process that has fallen further behind than this loads its indexes afresh.
 CHANGES_KEPT = 100_000
-_LOAD_ROWS = 2048
+_LOAD_ROWS = 1024
 
 
 class Mirror:
@@ -32,7 +32,14 @@ class Mirror:
         index = self._index
         if index is None or (first_change or 0) > self._last_change + 1:
             index = Index(self._dim)
-            self._load(db, index, IN_CLIENT, client_range(self._client))
+            addresses = client_range(self._client)
+            own = "SELECT count(*) FROM memories WHERE address >= ? AND address < ?"
+            (count,) = db.execute(own, addresses).fetchone()
+            index.reserve(count)
+            if 2 * count > last_id:  # most rows are this client's, and a plain scan is quicker
+                self._load(db, index, "true", ())
+            else:
+                self._load(db, index, IN_CLIENT, addresses)
         else:
             if last_change > self._last_change:
                 changed = "SELECT memory_id FROM changes WHERE number > ?"
@@ -51,8 +58,7 @@ class Mirror:
             " AND +client = ? AND evicted_at IS NULL AND completed_at IS NULL",
             (*values, self._client),
         )
-        # Growing by doubling copies the index a few times, where small steps would do so often.
-        while rows := cursor.fetchmany(max(_LOAD_ROWS, min(len(index), 16 * _LOAD_ROWS))):
+        while rows := cursor.fetchmany(_LOAD_ROWS):
             ids, blobs, created_at, memory_types = transpose(rows, 4)
             vectors = np.frombuffer(b"".join(blobs), COMPONENT).reshape(len(ids), self._dim)
             index.add(ids, vectors, created_at, memory_types)

@@ -1,0 +1,54 @@
+# cython: boundscheck=True
+"""One pass over an access log, to find the idle spells in which a sweep could evict."""
+
+from libc.math cimport ceil
+from libc.stdint cimport int64_t, uint8_t
+
+import numpy as np
+
+cdef struct State:
+    double touched
+    int accesses
+    int actors
+
+cdef struct Gap:
+    double row
+    double start
+    double last_sweep
+    double accesses
+    double actors
+
+
+def idle_gaps(
+    const double[::1] created, const int64_t[::1] rows, const double[::1] times,
+    const uint8_t[::1] is_new_actor, double period, double protect_days, double last_sweep, /,
+):
+    cdef Py_ssize_t i, row, found = 0, memories = len(created), accesses = len(rows)
+    # Only the pages that gaps are written to become memory.
+    result = np.empty((memories + accesses + 1, 5))
+    cdef double[:, ::1] table = result
+    cdef double[::1] state_memory = np.zeros(2 * memories + 1)
+    cdef Gap* gaps = <Gap*>&table[0, 0]
+    cdef State* states = <State*>&state_memory[0]
+    cdef State* state
+    cdef double sweep = 0.0, until = -1.0
+    for row in range(memories):
+        states[row].touched = created[row]
+    for i in range(accesses + memories):
+        if i < accesses:
+            row = rows[i]
+            if not 0 <= row < memories:
+                raise IndexError(row)
+            if times[i] / period > until:
+                until = ceil(times[i] / period)
+                sweep = until - 1.0
+        else:  # each memory's last gap runs to the end of the log
+            row, sweep = i - accesses, last_sweep
+        state = states + row
+        gaps[found] = Gap(row, state.touched, sweep, state.accesses, state.actors)
+        found += sweep * period - state.touched >= protect_days
+        if i < accesses:
+            state.touched = times[i]
+            state.accesses += 1
+            state.actors += is_new_actor[i]
+    return result[:found]
