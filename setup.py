@@ -13,6 +13,7 @@ COMPILER = os.environ.get("CC") or sysconfig.get_config_var("CC") or ""
 PACKAGE = Path("src/ebbing")
 # Set to build with bounds checks, AddressSanitizer and UBSan; see `make sanitize`.
 SANITIZE = bool(os.environ.get("EBBING_SANITIZE"))
+BUILD = "build/sanitize" if SANITIZE else "build"
 
 if PLATFORM.startswith("win"):
     COMMON = ["/O2", "/fp:precise"]
@@ -57,15 +58,16 @@ setup(
             extension("ranking._ids"),
             extension("backtest._gaps"),
         ],
-        build_dir="build/sanitize" if SANITIZE else "build/cython",
+        build_dir=f"{BUILD}/cython",
         compiler_directives={
             "language_level": 3,
             "boundscheck": SANITIZE,
             "wraparound": False,
             "cdivision": True,
             "auto_pickle": False,
+            "autotestdict": False,
             "freethreading_compatible": True,
         },
     ),
-    options={"build_ext": {"parallel": os.cpu_count()}},
+    options={"build": {"build_base": BUILD}, "build_ext": {"parallel": os.cpu_count()}},
 )

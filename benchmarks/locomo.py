@@ -34,6 +34,14 @@ def main(path):
             for question, by, rows in zip(questions, asked_by, needed, strict=True)
         ]
         print(f"recall@10 {np.mean(recalls):.3f}  {decay}")
+    for decay in (DECAYS[2], DECAYS[4]):
+        wrong = 0
+        for question, by in zip(questions, asked_by, strict=True):
+            fetched = ebbing.search(vectors, question, ages, k=30, decay=None, where=owner == by)
+            usual = fetched.ids[ebbing.top_k(fetched.similarity, fetched.age_days, decay=decay).ids]
+            exact = ebbing.search(vectors, question, ages, decay=decay, where=owner == by).ids
+            wrong += set(usual) != set(exact)
+        print(f"reranking the top 30 misses the true top 10: {wrong / len(questions):.0%}  {decay}")
     scores = ebbing.retention_score(ages)
     print(
         f"cold at 0.5: {np.sum(scores < 0.5):,}; at 0.2: {np.sum(scores < 0.2):,} of {len(ages):,}"

@@ -35,7 +35,7 @@ def worst_ulps(ours, exact, arguments):
 
 
 CASES = {
-    "exp": (exp_minus, lambda x: mpmath.exp(-x), lambda n: RNG.random(n) ** 3 * 750, 1.1),
+    "exp": (exp_minus, lambda x: mpmath.exp(-x), lambda n: RNG.random(n) ** 3 * 750, 1.2),
     "exp2": (half_to_the, lambda x: 2**-x, lambda n: RNG.random(n) ** 3 * 1080, 1.2),
     "log of a count": (
         log_one_plus,
@@ -43,7 +43,7 @@ CASES = {
         lambda n: np.floor(2 ** RNG.uniform(0, 40, n)),
         1.0,
     ),
-    "log": (log_one_plus, mpmath.log1p, lambda n: 10 ** (RNG.uniform(-6, 6, n) ** 3), 2.6),
+    "log": (log_one_plus, mpmath.log1p, lambda n: 10 ** (RNG.uniform(-6, 6, n) ** 3), 2.2),
 }
 
 

@@ -97,6 +97,18 @@ def test_very_long_and_short_vectors_keep_their_direction(scale):
     )
 
 
+@pytest.mark.parametrize("dim", [32, 96])
+def test_where_a_matrix_starts_in_memory_changes_no_bit(dim):
+    vectors = np.random.default_rng(0).normal(size=(6, dim)).astype("f4")
+    vectors[3, [0, -1]] = np.nan  # filtered out, but next to rows that are not
+    results = set()
+    for offset in range(17):
+        moved = np.empty(vectors.size + offset, "f4")[offset:].reshape(vectors.shape)
+        moved[:] = vectors
+        results.add(search(moved, vectors[0], 0, where=np.arange(6) != 3).similarity.tobytes())
+    assert len(results) == 1
+
+
 def test_identical_vectors_tie_wherever_they_lie():
     vector = np.random.default_rng(0).normal(size=45).astype("f4")
     found = search(np.tile(vector, (700, 1)), vector + 1, 5, k=700)

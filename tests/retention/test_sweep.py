@@ -209,7 +209,7 @@ def test_explain_uses_the_values_that_the_sweep_saw(monkeypatch, limit):
 def test_the_summary_and_the_dict():
     rows = [memory("a"), memory("b", 1), memory("c", evicted_at=ago(31)), memory("d", pinned="?")]
     assert str(plan(rows)).splitlines() == [
-        "Sweep preview at 2026-06-01 12:00 UTC: 4 rows read",
+        "Sweep preview at 2026-06-01 12:00 UTC. Rows read: 4",
         "  evict         1  cold",
         "  purge         1  a tombstone past hard_delete_after_days",
         "  skip          1  unreadable",

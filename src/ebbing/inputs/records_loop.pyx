@@ -1,5 +1,6 @@
 # Takes one field out of every record.
 
+cimport cython
 from cpython.dict cimport PyDict_CheckExact
 
 from collections.abc import Mapping
@@ -7,6 +8,7 @@ from collections.abc import Mapping
 cdef object ABSENT = object()
 
 
+@cython.internal
 cdef class Step:
     """Looks one name up in records, and remembers how the last kind of record wanted it done."""
 

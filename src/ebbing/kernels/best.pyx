@@ -167,7 +167,7 @@ cdef int write_by_keys(
     cdef bint in_order
     with nogil:
         while start < k:
-            prefetch(matches + (keys[min(start + 24, n - 1)] & low_bits))
+            prefetch(matches + (keys[min(start + 48, n - 1)] & low_bits))
             stop = start
             in_order = True
             while stop < n and (keys[stop] ^ keys[start]) <= low_bits:

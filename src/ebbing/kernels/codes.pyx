@@ -1,37 +1,43 @@
 # Looks a block of small codes up in a table.
 
-from libc.stdint cimport uint64_t
+from libc.stdint cimport int8_t, uint64_t
 
 
 cdef extern from "lanes.h" nogil:
-    void pick8 "eb_pick8"(const double* table, const uint64_t* codes, double* out)
+    void pick_in_registers "eb_pick"(const double* table, const uint64_t* codes, int n, double* out)
 
 # A table has at least this many places, since one that has no more is held in registers.
 cdef enum:
-    PICK8_TYPES = 16
+    SMALL_TABLE = 16
 
 
-cdef inline void clamp_codes(
-    const double* codes, Py_ssize_t n, double last, uint64_t* out
+cdef inline void read_codes(
+    Reader source, Py_ssize_t start, Py_ssize_t n, Py_ssize_t last, uint64_t* out
 ) noexcept nogil:
-    """Send nulls and all else outside the table to its last place. `out` has 8 spare places."""
-    cdef Py_ssize_t i
+    """Send nulls and all else outside the table to its last place."""
+    cdef const Layout* layout = &source.only.layout
+    cdef const double* codes
     cdef uint64_t code
-    for i in range(n):
-        # As bits, a negative number and a NaN are both above every valid code.
-        code = min(bits_of(codes[i]), bits_of(last))
-        out[i] = bits_of(real_of(code) + ROUNDER) - bits_of(ROUNDER)
-    for i in range(8):
-        out[n + i] = 0
+    cdef Py_ssize_t i
+    if is_packed(layout, b"i", 1):  # as TypeCodes are
+        for i in range(n):
+            out[i] = min(<uint64_t>(<const int8_t*>layout.data)[start + i], <uint64_t>last)
+    else:
+        codes = source.read(start, n)
+        for i in range(n):
+            # As bits, a negative number and a NaN are both above every valid code.
+            code = min(bits_of(codes[i]), bits_of(last))
+            out[i] = bits_of(real_of(code) + ROUNDER) - bits_of(ROUNDER)
+    for i in range(n, (n + 7) & ~7):
+        out[i] = 0
 
 
 cdef inline void pick(
     const double* table, Py_ssize_t last, const uint64_t* codes, Py_ssize_t n, double* out
 ) noexcept nogil:
     cdef Py_ssize_t i
-    if last < PICK8_TYPES:
-        for i in range(0, n, 8):
-            pick8(table, codes + i, out + i)
+    if last < SMALL_TABLE:
+        pick_in_registers(table, codes, n, out)
     else:
         for i in range(n):
             out[i] = table[codes[i]]

@@ -3,8 +3,8 @@
 cimport cython
 cimport numpy as cnp
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
-from libc.math cimport INFINITY
-from libc.stdint cimport uint64_t
+from libc.math cimport INFINITY, fabs
+from libc.stdint cimport int64_t, uint64_t
 
 from ebbing.kernels import interface
 
@@ -98,6 +98,7 @@ cdef inline double adjust(double similarity, double standing, Blend blend) noexc
 
 @cython.final
 @cython.no_gc
+@cython.internal
 cdef class Decay:
     """A policy, bound to the types and importances of the rows that it scores."""
 
@@ -120,7 +121,7 @@ cdef class Decay:
         cdef Py_ssize_t code, f
         cdef double* values
         self.last_code = len(names) if shapes else 0
-        self.width = max(self.last_code + 1, <Py_ssize_t>PICK8_TYPES)
+        self.width = max(self.last_code + 1, <Py_ssize_t>SMALL_TABLE)
         self.table = <double*>PyMem_Malloc(
             (FIELDS * self.width + (FIELDS + 1) * BLOCK + 8) * sizeof(double)
         )
@@ -142,9 +143,9 @@ cdef class Decay:
         return 0
 
     cdef void pick_shapes(self, Py_ssize_t start, Py_ssize_t n) noexcept nogil:
-        cdef uint64_t[BLOCK + 8] codes
+        cdef uint64_t[BLOCK] codes
         cdef Py_ssize_t f
-        clamp_codes(self.codes.read(start, n), n, self.last_code, codes)
+        read_codes(self.codes, start, n, self.last_code, codes)
         for f in range(FIELDS):
             if self.varies[f]:
                 pick(self.table + f * self.width, self.last_code, codes, n, self.shape[f])
@@ -174,9 +175,9 @@ cdef class Decay:
 
     cdef double highest_standing(self, double age_days) noexcept nogil:
         """A standing that no row of this age or more exceeds."""
-        cdef double recency = 0.0 if self.width == PICK8_TYPES else 1.0
+        cdef double recency = 0.0 if self.width == SMALL_TABLE else 1.0
         cdef Py_ssize_t code
-        for code in range(min(self.last_code + 1, <Py_ssize_t>PICK8_TYPES)):
+        for code in range(min(self.last_code + 1, <Py_ssize_t>SMALL_TABLE)):
             recency = at_least(one_factor(self.table + code, self.width, age_days), recency)
         # Rounding can lift a curve by an ulp as it falls.
         return standing_of(at_most(recency + 1e-12, 1.0), 1.0, self.blend)
@@ -205,16 +206,22 @@ def adjusted(
     cdef Py_ssize_t i, start, n
     cdef Walk walk = in_order(rows, part, parts)
     cdef const double* values
-    cdef const double* weight
+    cdef int64_t suspect
+    cdef const double* days
     cdef const double* standing
     with nogil:
         while next_block(&walk):
             start, n = walk.start, walk.n
-            values = raw.read(start, n)
-            weight = decay.importance.read(start, n)
-            standing = decay.standings(age.read(start, n), start, n, weight)
+            values, days = raw.load(start, n), age.load(start, n)
+            standing = decay.standings(days, start, n, decay.importance.read(start, n))
+            # This loop has time to spare for a first look at the values.
+            suspect = 0
             for i in range(n):
                 out[start + i] = adjust(values[i], standing[i], blend)
+                suspect |= 0 if fabs(values[i] + days[i]) < INFINITY else -1
+            if suspect:
+                raw.read(start, n)
+                age.read(start, n)
     raise_first_bad((raw, age, decay.importance))
 
 

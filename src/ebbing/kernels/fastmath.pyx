@@ -4,8 +4,8 @@
 # Each works in place on up to BLOCK values, in several short loops: one long chain of dependent
 # operations would fill the CPU's queues and leave its units idle.
 #
-# The coefficients are Chebyshev fits (mpmath's chebyfit at 60 digits). The error is under 1 ulp
-# for exp and for the log of a whole number, and under 2 ulps otherwise.
+# The coefficients are Chebyshev fits (mpmath's chebyfit at 60 digits). docs/architecture.md gives
+# the errors.
 
 from libc.stdint cimport uint64_t
 

@@ -21,14 +21,14 @@
 #define eb_multiply_add(a, b, c) ((a) * (b) + (c))
 #endif
 
-/* out[i] = table[codes[i]] for eight codes below 16. */
-static inline void eb_pick8(const double *table, const uint64_t *codes, double *out) {
+/* out[i] = table[codes[i]] for codes below 16. Both arrays run on to a multiple of eight. */
+static inline void eb_pick(const double *table, const uint64_t *codes, int n, double *out) {
 #if defined(__AVX512F__)
-    __m512i wide = _mm512_loadu_si512(codes);
-    _mm512_storeu_pd(
-        out, _mm512_permutex2var_pd(_mm512_loadu_pd(table), wide, _mm512_loadu_pd(table + 8)));
+    __m512d low = _mm512_loadu_pd(table), high = _mm512_loadu_pd(table + 8);
+    for (int i = 0; i < n; i += 8)
+        _mm512_storeu_pd(out + i, _mm512_permutex2var_pd(low, _mm512_loadu_si512(codes + i), high));
 #else
-    for (int i = 0; i < 8; i++) out[i] = table[codes[i]];
+    for (int i = 0; i < n; i++) out[i] = table[codes[i]];
 #endif
 }
 

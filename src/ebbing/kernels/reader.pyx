@@ -30,6 +30,7 @@ cdef uint64_t[32] BIT = [1 << bit for bit in range(32)]
 
 
 @cython.final
+@cython.internal
 cdef class Check:
     """An interface.Rule, unpacked once."""
 
@@ -111,6 +112,7 @@ cdef void mark_nulls(const Run* run, Py_ssize_t start, Py_ssize_t n, double* out
 
 @cython.final
 @cython.no_gc
+@cython.internal
 cdef class Reader:
     cdef object source  # keeps the memory alive
     cdef Check check

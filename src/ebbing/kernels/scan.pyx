@@ -61,6 +61,7 @@ cdef inline void repeat_last(int64_t* rows, Py_ssize_t count, Py_ssize_t more) n
 
 @cython.final
 @cython.no_gc
+@cython.internal
 cdef class Scan:
     cdef Stored stored
     cdef bint cosine

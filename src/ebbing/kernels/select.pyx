@@ -12,6 +12,7 @@ cdef Check QUERY = Check(interface.COMPONENT._replace(argument="query"))
 
 @cython.final
 @cython.no_gc
+@cython.internal
 cdef class Selector:
     cdef Reader age
     cdef Reader where
@@ -143,6 +144,7 @@ def search(vectors, query, bint cosine, request, Py_ssize_t part, Py_ssize_t par
     queries.faults.check = QUERY
     cdef Vector asked = queries.read_query(0)
     raise_first_bad((queries.faults,))
+    matrix.align_to(asked)
 
     cdef Selector selector = selector_of(<tuple>request, matrix.rows, 4 * BLOCK, part, parts)
     cdef double[BLOCK] similarity

@@ -42,6 +42,7 @@ cdef inline bint is_no_flag(double x) noexcept nogil:
 
 @cython.final
 @cython.no_gc
+@cython.internal
 cdef class Judge:
     cdef double now
     cdef double protect_days
@@ -173,7 +174,7 @@ def judge(fields, Py_ssize_t rows, Py_ssize_t first_row, rules, findings):
         self.longest_wait = at_least(values.hard_delete_after_days, self.longest_wait)
         self.weight_count += 1
     cdef Py_ssize_t i, f, n, start, last_code = len(tiers) - 1
-    cdef cnp.ndarray tier_array = new_floats(max(last_code + 1, <Py_ssize_t>PICK8_TYPES))
+    cdef cnp.ndarray tier_array = new_floats(max(last_code + 1, <Py_ssize_t>SMALL_TABLE))
     tier_array[:last_code + 1] = tiers
     cdef const double* tier_table = <double*>cnp.PyArray_DATA(tier_array)
 
@@ -194,8 +195,8 @@ def judge(fields, Py_ssize_t rows, Py_ssize_t first_row, rules, findings):
     cdef double* arguments = <double*>data_of(
         argument_array, cnp.NPY_FLOAT64, (4 + keeps_actors) * count
     )
-    cdef double[BLOCK + 8] tier
-    cdef uint64_t[BLOCK + 8] codes
+    cdef double[BLOCK] tier
+    cdef uint64_t[BLOCK] codes
     cdef Walk walk = in_order(count, 0, 1)
     cdef double* out
     cdef bint suspect
@@ -206,11 +207,11 @@ def judge(fields, Py_ssize_t rows, Py_ssize_t first_row, rules, findings):
             for f in range(COUNT):
                 self.column[f] = (<Clock>sources[f]).read(start, n)
                 suspect |= (<Clock>sources[f]).unreadable
-            for f in range(COUNT, TABLE_FIELDS):
+            for f in range(COUNT, TIER):
                 (<Reader>sources[f]).bad_row = -1
                 self.column[f] = (<Reader>sources[f]).read(start, n)
                 suspect |= (<Reader>sources[f]).bad_row >= 0
-            clamp_codes(self.column[TIER], n, last_code, codes)
+            read_codes(<Reader>sources[TIER], start, n, last_code, codes)
             pick(tier_table, last_code, codes, n, tier)
             self.column[TIER] = tier
 

@@ -23,10 +23,12 @@ MAX_PART = 30_000_000
 def run(kernel: Callable[[int, int], T], work: int, workers: int = 1) -> list[T]:
     """Call `kernel(part, parts)` for every part, and raise the earliest bad row of them all."""
     threads = 1 if type(workers) is int and workers == 1 else _threads(workers, work)
-    parts = threads * (work // (threads * MAX_PART) + 1)
-    if parts == 1:
+    if threads == 1 and work < MAX_PART:
         return [kernel(0, 1)]
+    return _run_in_parts(kernel, threads * (work // (threads * MAX_PART) + 1), threads)
 
+
+def _run_in_parts(kernel: Callable[[int, int], T], parts: int, threads: int) -> list[T]:
     waiting = list(reversed(range(parts)))
     results: dict[int, T] = {}
     faults: list[BadRow] = []

@@ -33,6 +33,7 @@ cdef inline void block_ages(
 
 @cython.final
 @cython.no_gc
+@cython.internal
 cdef class Clock:
     """Reads interface.Times as instants: NaN where missing, minus infinity where unreadable."""
 

@@ -8,8 +8,8 @@
 cimport cython
 cimport numpy as cnp
 from libc.math cimport fabs, frexp, ldexp, sqrt, sqrtf
-from libc.stdint cimport uint16_t
-from libc.string cimport memmove
+from libc.stdint cimport uint16_t, uintptr_t
+from libc.string cimport memmove, memset
 
 from ebbing.kernels import interface
 
@@ -40,43 +40,60 @@ cdef inline void fold(float* lanes, float* out) noexcept nogil:
         out[j] = lanes[j] + lanes[j + PARTIALS]
 
 
+cdef inline void accumulate(
+    const float* row, const float* query, const float* mask, const char* ahead,
+    float* products, float* squares,
+) noexcept nogil:
+    cdef float x
+    cdef Py_ssize_t j
+    prefetch(ahead)
+    prefetch(ahead + 64)
+    for j in range(LANES):
+        x = row[j] if mask == NULL else row[j] * mask[j]
+        products[j] = multiply_add(x, query[j], products[j])
+        squares[j] = multiply_add(x, x, squares[j])
+
+
 cdef inline void partial_sums(
-    const float* row, const float* query, Py_ssize_t dim, const char* ahead,
+    const float* row, const float* query, Py_ssize_t dim, const float* masks, const char* ahead,
     float* products_out, float* squares_out,
 ) noexcept nogil:
-    """Write PARTIALS sums of row * query and, unless there is nowhere to, of row * row."""
+    """Write PARTIALS sums of row * query and, unless there is nowhere to, of row * row.
+
+    `masks`, if there are any, weigh the first LANES components and then the last.
+    """
     cdef float[LANES] products
     cdef float[LANES] squares
-    cdef float x
-    cdef Py_ssize_t j, done = 0
+    cdef Py_ssize_t j, done = 0, stop = dim if masks == NULL else dim - LANES
     for j in range(LANES):
         products[j] = squares[j] = 0.0
-    while done + LANES <= dim:
-        prefetch(ahead + 4 * done)
-        prefetch(ahead + 4 * done + 64)
-        for j in range(LANES):
-            x = row[done + j]
-            products[j] = multiply_add(x, query[done + j], products[j])
-            squares[j] = multiply_add(x, x, squares[j])
+    if masks != NULL:
+        accumulate(row, query, masks, ahead, products, squares)
+        done = LANES
+    while done + LANES <= stop:
+        accumulate(row + done, query + done, NULL, ahead + 4 * done, products, squares)
         done += LANES
+    if masks != NULL:
+        accumulate(row + done, query + done, masks + LANES, ahead + 4 * done, products, squares)
     fold(products, products_out)
-    for j in range(dim - done):
+    for j in range(stop - done):
         products_out[j % PARTIALS] += row[done + j] * query[done + j]
     if squares_out != NULL:
         fold(squares, squares_out)
-        for j in range(dim - done):
+        for j in range(stop - done):
             squares_out[j % PARTIALS] += row[done + j] * row[done + j]
 
 
 cdef inline float total(const float* p) noexcept nogil:
-    return ((p[0] + p[1]) + (p[2] + p[3])) + ((p[4] + p[5]) + (p[6] + p[7]))
+    # Like `fold`, this pairs lanes half a turn apart, so turning all the lanes changes no bit.
+    return ((p[0] + p[4]) + (p[2] + p[6])) + ((p[1] + p[5]) + (p[3] + p[7]))
 
 
 cdef inline float product_of(
     const float* row, const float* query, Py_ssize_t dim, const void* ahead
 ) noexcept nogil:
     cdef float[PARTIALS] products
-    partial_sums(row, query, dim, <const char*>ahead, products, NULL)
+    partial_sums(row, query, dim, NULL, <const char*>ahead, products, NULL)
     return total(products)
 
 
@@ -98,6 +115,7 @@ cdef inline double similarity_of(
 
 @cython.final
 @cython.no_gc
+@cython.internal
 cdef class Matrix:
     """Reads the rows of a caller's matrix as Vectors."""
 
@@ -110,6 +128,9 @@ cdef class Matrix:
     cdef Reader faults  # holds the first bad row
     cdef cnp.ndarray scratch
     cdef float* narrowed
+    cdef Py_ssize_t shift
+    cdef float* shifted_query
+    cdef float* masks
 
     cdef inline const char* address(self, Py_ssize_t row) noexcept nogil:
         return self.layout.data + row * self.row_stride
@@ -188,6 +209,22 @@ cdef class Matrix:
         query.values = self.narrowed
         return query
 
+    cdef void align_to(self, Vector query) noexcept nogil:
+        """Read rows from the cache line in which they start, if they all start alike.
+
+        NumPy's arrays start 16 bytes into a line, so every wide load would straddle two. Reading
+        from earlier, with the neighbours' components masked out, only turns the lanes.
+        """
+        cdef Py_ssize_t j, dim = self.dim, shift = <uintptr_t>self.layout.data % 64 // 4
+        if not is_packed(&self.layout, b"f", 4) or dim % LANES or self.row_stride != 4 * dim:
+            return
+        self.shift = shift
+        memset(self.shifted_query, 0, (dim + LANES) * sizeof(float))
+        memmove(self.shifted_query + shift, query.values, dim * sizeof(float))
+        for j in range(LANES):
+            self.masks[j] = j >= shift
+            self.masks[LANES + j] = j < shift
+
     cdef void similarities(
         self, Vector query, const Py_ssize_t* rows, Py_ssize_t n, bint adjacent, double* out
     ) noexcept nogil:
@@ -195,16 +232,24 @@ cdef class Matrix:
         cdef float[BLOCK * PARTIALS] products
         cdef float[BLOCK * PARTIALS] squares
         cdef float[BLOCK] square
-        cdef Py_ssize_t i, dim = self.dim
+        cdef Py_ssize_t i, at, dim = self.dim
+        cdef const char* ahead
         cdef bint cosine = self.cosine
         cdef int unusual = 0
         cdef Vector row
         for i in range(n):
-            partial_sums(
-                self.singles(rows[i]), query.values, dim,
-                self.address(rows[i]) + LOOK_AHEAD if adjacent else self.address(rows[i + 1]),
-                &products[i * PARTIALS], &squares[i * PARTIALS],
-            )
+            at = rows[i]
+            ahead = self.address(at) + LOOK_AHEAD if adjacent else self.address(rows[i + 1])
+            if self.shift and 0 < at < self.rows - 1:
+                partial_sums(
+                    <const float*>self.address(at) - self.shift, self.shifted_query, dim + LANES,
+                    self.masks, ahead, &products[i * PARTIALS], &squares[i * PARTIALS],
+                )
+            else:
+                partial_sums(
+                    self.singles(at), query.values, dim,
+                    NULL, ahead, &products[i * PARTIALS], &squares[i * PARTIALS],
+                )
         for i in range(n):
             square[i] = total(&squares[i * PARTIALS])
             unusual |= -1 if needs_scaling(square[i]) else 0
@@ -234,6 +279,8 @@ cdef Matrix matrix_of(cnp.ndarray array, bint cosine):
     self.row_stride = cnp.PyArray_STRIDE(array, 0)
     self.cosine = cosine
     self.faults = reader(None, 0, COMPONENT)
-    self.scratch = new_floats(self.dim // 2 + 16)
-    self.narrowed = <float*>aligned(cnp.PyArray_DATA(self.scratch))
+    self.scratch = new_floats(self.dim + 2 * LANES)
+    self.masks = <float*>aligned(cnp.PyArray_DATA(self.scratch))
+    self.narrowed = self.masks + 2 * LANES
+    self.shifted_query = self.narrowed + self.dim
     return self

@@ -12,6 +12,6 @@ class IdTable:
     def rows_of(self, ids: NDArray[Any], add: bool, /) -> Integers:
         """Return each id's row. An unknown id gets the next free row if `add`, and -1 if not."""
 
-    def ids_of(self, rows: Integers, /) -> NDArray[Any]: ...
+    def ids_of(self, row_array: Integers, /) -> NDArray[Any]: ...
     def remove(self, rows: Integers, holes: Integers, fillers: Integers, /) -> None:
         """Forget distinct rows, and move the last rows, `fillers`, into the holes left."""

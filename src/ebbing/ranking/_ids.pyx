@@ -26,7 +26,7 @@ cdef class IdTable:
     cdef Py_ssize_t count
     cdef readonly bint holds_text
 
-    def __init__(self):
+    def __cinit__(self):
         self.texts = []
         self.keys = np.empty(0, np.int64)
         self.rebuild(0)
@@ -110,8 +110,12 @@ cdef class IdTable:
             raise IndexError(row)
         return 0
 
-    def ids_of(self, const int64_t[::1] rows, /):
-        cdef cnp.npy_intp i, n = rows.shape[0]
+    def ids_of(self, row_array, /):
+        cdef cnp.ndarray checked = cnp.PyArray_FROMANY(
+            row_array, cnp.NPY_INT64, 1, 1, cnp.NPY_ARRAY_CARRAY_RO
+        )
+        cdef const int64_t* rows = <int64_t*>cnp.PyArray_DATA(checked)
+        cdef cnp.npy_intp i, n = cnp.PyArray_SIZE(checked)
         for i in range(n):
             self.check(rows[i])
         if self.holds_text:

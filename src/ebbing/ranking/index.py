@@ -1,6 +1,6 @@
 """`Index`: exact decayed search over vectors that are searched again and again."""
 
-from collections.abc import Collection, Set
+from collections.abc import Collection, Iterator, Set
 from datetime import UTC, tzinfo
 from functools import partial
 from threading import Lock
@@ -18,7 +18,7 @@ from ebbing.inputs.ids import read_index_ids, refuse_duplicates
 from ebbing.inputs.names import TypeCodes, read_names
 from ebbing.inputs.numbers import read_numbers
 from ebbing.inputs.parameters import read_count
-from ebbing.inputs.times import read_instants, read_now
+from ebbing.inputs.times import as_datetime, read_instants, read_now
 from ebbing.inputs.vectors import read_dim, read_matrix, read_metric, read_query
 from ebbing.kernels import threads
 from ebbing.kernels.interface import BadRow, Floats, Integers, Names, Request
@@ -201,9 +201,18 @@ class Index:
     ) -> list[Ranking]:
         """Return what `search` would for each row of `queries`, reading the index once for all."""
         asked = read_matrix(queries, "queries", self._dim)
-        return self._gate.read(
-            self._search, asked, k, now, decay, ids, memory_types, min_similarity, workers
-        )
+        # Every batch reads the filters, so an iterator must not be used up by the first.
+        ids = list(ids) if isinstance(ids, Iterator) else ids
+        memory_types = list(memory_types) if isinstance(memory_types, Iterator) else memory_types
+        options = k, as_datetime(read_now(now)), decay, ids, memory_types, min_similarity, workers
+
+        def in_batches() -> list[Ranking]:
+            batches = range(0, len(asked), _BATCH)
+            return [
+                r for at in batches for r in self._search(asked[at : at + _BATCH], *options, at)
+            ]
+
+        return self._gate.read(in_batches)
 
     def _search(
         self,
@@ -215,45 +224,41 @@ class Index:
         memory_types: Any,
         min_similarity: float | None,
         workers: int,
+        first_query: int = 0,
     ) -> list[Ranking]:
+        """Answer one query, or some rows of a matrix of them."""
         storage = self._storage
-        rows = self._matching(ids, memory_types)
+        rows = None if ids is None and memory_types is None else self._matching(ids, memory_types)
         chosen = slice(len(self._ids)) if rows is None else rows
         created = storage.created[chosen]
-        policy = policy_of(decay)
+        policy, k = policy_of(decay), read_k(k)
+        types = Names(storage.type_codes[chosen], tuple(self._type_codes))
+        importance = storage.importance[chosen] if policy.weights else None
         request = Request(
-            None,
-            Names(storage.type_codes[chosen], tuple(self._type_codes)),
-            storage.importance[chosen] if policy.weights else None,
-            policy,
-            read_k(k),
-            None,
-            read_min_similarity(min_similarity),
+            None, types, importance, policy, k, None, read_min_similarity(min_similarity)
         )
-        moment = read_now(now)
         cosine = self._metric == "cosine"
-        rankings: list[Ranking] = []
-        for first in range(0, len(queries) if queries.ndim == 2 else 1, _BATCH):
-            batch = queries[first : first + _BATCH] if queries.ndim == 2 else queries
-            kernel = partial(
-                kernels.active.search_stored,
-                storage.stored,
-                batch,
-                cosine,
-                rows,
-                created,
-                moment,
-                request,
+        kernel = partial(
+            kernels.active.search_stored,
+            storage.stored,
+            queries,
+            cosine,
+            rows,
+            created,
+            read_now(now),
+            request,
+        )
+        try:
+            parts = threads.run(
+                kernel, len(created) * (queries.size + 7 * self._dim + 512) // 400, workers
             )
-            work = len(created) * (self._dim + 64) * (batch.size // self._dim + 7) // 320
-            try:
-                parts = threads.run(kernel, work, workers)
-            except BadRow as bad:
-                bad.row += first if bad.rule.argument == "query" else 0
-                raise self._refusal(bad, queries, rows) from None
-            for selections in zip(*parts, strict=True):
-                found, *scores = best_of(selections, request.k, storage.stored.order)
-                rankings.append(Ranking(self._ids.ids_of(found), *scores))
+        except BadRow as bad:
+            bad.row += first_query if bad.rule.argument == "query" else 0
+            raise self._refusal(bad, queries, rows) from None
+        rankings = []
+        for selections in zip(*parts, strict=True):
+            found, similarity, adjusted, age = best_of(selections, k, storage.stored.order)
+            rankings.append(Ranking(self._ids.ids_of(found), similarity, adjusted, age))
         return rankings
 
     def _refusal(self, bad: BadRow, queries: NDArray[Any], rows: Integers | None) -> ValueError:

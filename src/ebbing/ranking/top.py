@@ -127,7 +127,7 @@ def best_of(parts: Sequence[Selection], k: int, order: Integers | None = None) -
 
 
 def read_k(k: object) -> int:
-    return min(read_count(k, "k"), _MAX_K)
+    return k if type(k) is int and 0 <= k <= _MAX_K else min(read_count(k, "k"), _MAX_K)
 
 
 def read_min_similarity(value: object) -> float:

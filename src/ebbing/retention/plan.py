@@ -158,7 +158,7 @@ class SweepPlan:
 
     def __str__(self) -> str:
         title = "Swept" if self.applied else "Sweep preview"
-        lines = [f"{title} at {self.now:%Y-%m-%d %H:%M} UTC: {self.counts['read']:,} rows read"]
+        lines = [f"{title} at {self.now:%Y-%m-%d %H:%M} UTC. Rows read: {self.counts['read']:,}"]
         tally = sum(
             (np.bincount(v, minlength=len(Verdict)) for v in self._ledger.verdicts),
             np.zeros(len(Verdict), int),

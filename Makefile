@@ -1,0 +1,67 @@
+# Each target sets up what it needs, in .venv. Tests run against the installed wheel.
+PYTHON ?= python3
+BIN := .venv/bin
+SOURCES := pyproject.toml setup.py $(shell find src/ebbing -name '*.py' -o -name '*.py[ix]' -o -name '*.h')
+SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
+# Some machines pin OpenBLAS to an old CPU, which would flatter Ebbing against NumPy.
+BENCH := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/pytest -q benchmarks
+
+.PHONY: demo test lint bench bench-quick sanitize stress pictures postgres
+
+demo: .venv/ebbing
+	@$(BIN)/python examples/demo.py
+
+test: lint postgres
+	$(BIN)/pytest -q -n auto -p no:benchmark $(ARGS)
+
+lint: .venv/test
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/cython-lint src
+	$(BIN)/mypy
+	$(BIN)/python -m mypy.stubtest --mypy-config-file pyproject.toml \
+		$(subst /,.,$(patsubst src/%.pyi,%,$(wildcard src/ebbing/*/*.pyi)))
+	$(BIN)/lint-imports
+
+bench: .venv/bench postgres
+	$(BENCH) --benchmark-max-time=0.5 --benchmark-min-time=0.0001 --benchmark-json=benchmarks.json $(ARGS)
+
+bench-quick: .venv/bench postgres
+	$(BENCH) --quick --benchmark-max-time=0.01 --benchmark-min-rounds=1 $(ARGS)
+
+# The suite with bounds checks, AddressSanitizer and UBSan. Needs gcc on Linux.
+sanitize: .venv/test postgres
+	EBBING_SANITIZE=1 $(BIN)/pip install -q --no-deps --upgrade --target build/sanitized .
+	PYTHONPATH=$(CURDIR)/build/sanitized PYTHONMALLOC=malloc ASAN_OPTIONS=detect_leaks=0 \
+		LD_PRELOAD="$$(gcc -print-file-name=libasan.so) $$(gcc -print-file-name=libstdc++.so)" \
+		$(BIN)/pytest -q -n auto -p no:benchmark $(ARGS)
+
+# Thirty times the property examples, a million calls for leaks, and 2^31 rows. Needs 20 GB.
+stress: .venv/test postgres
+	EBBING_STRESS=1 EBBING_EXAMPLES=2000 $(BIN)/pytest -q -n 2 -p no:benchmark $(ARGS)
+
+pictures: .venv/test
+	$(BIN)/python -m benchmarks.pictures
+
+postgres:
+	@command -v initdb >/dev/null || ls /usr/lib/postgresql/*/bin/initdb >/dev/null 2>&1 || \
+		if command -v brew >/dev/null; then brew install postgresql@17 && brew link -f postgresql@17; \
+		else $(SUDO) apt-get update -q && $(SUDO) apt-get install -qy postgresql; fi
+
+.venv/pip:
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install -q 'pip>=25.1'
+	@touch $@
+
+.venv/ebbing: .venv/pip $(SOURCES)
+	rm -rf build
+	$(BIN)/pip install -q '.[sql]'
+	@touch $@
+
+.venv/test: pyproject.toml | .venv/ebbing
+	$(BIN)/pip install -q '.[sql,plot,langchain,llamaindex]' --group lint --group test
+	@touch $@
+
+.venv/bench: pyproject.toml | .venv/test
+	$(BIN)/pip install -q --group bench
+	@touch $@

@@ -1,0 +1,66 @@
+"""Runs the manual. A `text` block shows what the `python` block before it prints."""
+
+import importlib
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+
+from ebbing.cli import main
+from tests.sql.tables import Database, row
+
+pytestmark = pytest.mark.one_level
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+BLOCK = re.compile(r"^```(\w+)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+
+
+def blocks(page):
+    return BLOCK.findall(page.read_text(encoding="utf-8"))
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if blocks(page)], ids=lambda page: page.name
+)
+def test_every_example_runs(page, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    names, commands = {}, []
+    for language, text in blocks(page):
+        if language == "python":
+            capsys.readouterr()
+            exec(compile(text, page.name, "exec"), names)
+        elif language == "text":
+            assert capsys.readouterr().out == text
+        elif language == "toml":
+            Path("ebbing.toml").write_text(text, encoding="utf-8")
+        else:
+            commands += [
+                shlex.split(line)[1:] for line in text.splitlines() if line.startswith("ebbing ")
+            ]
+    if commands:
+        database = Database(f"sqlite:///{tmp_path}/memories.db")
+        database.create([row(1)])
+        database.engine.dispose()
+        assert [main(command) for command in commands] == [0] * len(commands)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_every_link_leads_somewhere(page):
+    for path, anchor in re.findall(
+        r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")
+    ):
+        target = page.parent / (path or page.name)
+        assert target.exists()
+        if anchor:
+            headings = re.findall(r"(?m)^#+ (.*)", target.read_text(encoding="utf-8").lower())
+            assert anchor in [re.sub(r"[^\w -]", "", each).replace(" ", "-") for each in headings]
+
+
+def test_the_reference_lists_every_public_name():
+    text = (ROOT / "docs/api.md").read_text(encoding="utf-8")
+    for module in ["ebbing", *re.findall(r"`(ebbing\.[\w.]+)`", text)]:
+        assert [
+            name for name in importlib.import_module(module).__all__ if f"`{name}`" not in text
+        ] == []
