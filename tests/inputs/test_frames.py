@@ -10,11 +10,13 @@ from decimal import Decimal
 from enum import Enum
 from types import SimpleNamespace
 
+import dateutil.tz
 import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+import pytz
 
 import ebbing
 from ebbing import Columns
@@ -249,3 +251,31 @@ for frame in (pandas.DataFrame(rows).convert_dtypes(), polars.DataFrame(rows)):
     print(ebbing.rerank(frame)[0].adjusted_similarity)
 """
     assert python(code).stdout.split() == ["0.7", "0.7"]
+
+
+def test_columns_that_are_not_scored_come_back_whole():
+    scored = {
+        "similarity": [0.5, 0.9],
+        "created_at": ["2026-01-01"] * 2,
+        "memory_type": ["fact"] * 2,
+    }
+    item = ebbing.rerank({"query": "hello", **scored, "vector": np.eye(2), "none": None})[0].item
+    assert (item["query"], item["vector"].tolist(), item["none"]) == ("hello", [0, 1], None)
+    assert ebbing.rerank(pa.table(pl.DataFrame(scored)))[0].item["memory_type"] == "fact"
+    assert ebbing.rerank(pd.DataFrame(scored, pd.Index(["a", "b"], name="id")))[0].item["id"] == "b"
+    with pytest.raises(ValueError, match="id has 1 rows"):
+        ebbing.rerank(scored | {"id": ["a"]})
+
+
+def test_other_libraries_zones():
+    times = np.array(["2026-03-29T12:00", "2026-10-25T02:30"], "M8[s]")
+    expected = ebbing.days_since(times, now="2027-01-01T00:00Z", tz="Europe/Paris").tolist()
+    for tz in (pytz.timezone("Europe/Paris"), dateutil.tz.gettz("Europe/Paris")):
+        for form in (times, times.tolist()):
+            assert ebbing.days_since(form, now="2027-01-01T00:00Z", tz=tz).tolist() == expected
+        assert {Columns(tz=tz)} == {Columns.from_dict(Columns(tz=tz).to_dict())}
+
+
+def test_a_category_that_no_row_has_is_not_judged():
+    ratings = pd.Categorical(["helpful"], categories=["helpful", "skipped"])
+    assert ebbing.salience_after_feedback(1, ratings).tolist() == [1.25]

@@ -3,7 +3,10 @@ import dataclasses
 import json
 import math
 import pickle
+from datetime import timedelta
+from zoneinfo import ZoneInfo
 
+import numpy as np
 import pytest
 
 from ebbing import Blend, Columns, DecayParams, DecayTable, Exponential, Gaussian, Linear, PowerLaw
@@ -21,6 +24,7 @@ OBJECTS = [
     Blend(DecayTable(), similarity_weight=0.5, recency_weight=0.3),
     Columns(id=0, pinned=None, created_at="a.b", unit="MS", tz="europe/paris"),
     Columns(tz="+05:30"),
+    Columns(tz=ZoneInfo("UTC")),
 ]
 
 
@@ -32,6 +36,12 @@ def test_parameter_objects_are_frozen_hashable_and_round_trip(each):
     assert OBJECTS.count(each) == 1
     with pytest.raises(dataclasses.FrozenInstanceError):
         setattr(each, dataclasses.fields(each)[0].name, 1)
+
+
+def test_days_may_be_timedeltas():
+    assert Exponential(timedelta(30), np.float32(0), np.timedelta64(12, "h")) == Exponential(
+        30, 0, 0.5
+    )
 
 
 def test_ai_memory_s_own_values():
@@ -46,6 +56,8 @@ def test_ai_memory_s_own_values():
         (lambda: DecayParams(mu="0.1"), TypeError, "mu"),
         (lambda: DecayParams(mu=True), TypeError, "mu"),
         (lambda: DecayParams.from_dict({"sigmma": 1}), ValueError, "Did you mean 'sigma'"),
+        (lambda: DecayParams(sigma=np.float32("inf")), ValueError, "sigma is inf"),
+        (lambda: Exponential(np.float32(0), 0), ValueError, "half_life_days is 0"),
         (lambda: Linear(1), TypeError, "floor"),
         (lambda: Linear(0, 0.5), ValueError, "rate is 0"),
         (lambda: Linear(1, 1.1), ValueError, "floor is 1.1"),

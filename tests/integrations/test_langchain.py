@@ -89,3 +89,23 @@ def test_distances_must_be_declared(vectors):
     with pytest.raises(ValueError, match='pass distance="cosine"'):
         DecayRetriever(**options).invoke("q")
     assert texts(DecayRetriever(**options, distance="cosine").invoke("q")) == truth(SHARP, k=4)
+
+
+def test_a_store_that_filters_after_its_own_cut_is_not_taken_for_exhausted(vectors):
+    class LikeFaiss(InMemoryVectorStore):
+        def similarity_search_with_score(self, query, k=4, filter=None, fetch_k=20):
+            nearest = vectors.similarity_search_with_score(query, fetch_k)
+            return [(document, score) for document, score in nearest if filter(document)][:k]
+
+    retriever = DecayRetriever(vectorstore=LikeFaiss(EMBEDDING), decay=SHARP, now=NOW)
+    assert texts(retriever.invoke("q", filter=bool)) == truth(SHARP, k=4)
+    assert not retriever.search("q", filter=bool, fetch_k=20).exact
+
+
+def test_a_field_may_be_absent_from_the_first_page(vectors):
+    for document in vectors.similarity_search("q", 40):
+        del vectors.store[document.id]["metadata"]["created_at"]
+    retriever = DecayRetriever(vectorstore=vectors, decay=SHARP, now=NOW, missing_age_days=0)
+    assert texts(retriever.invoke("q")) == truth(None, k=4)
+    with pytest.raises(ValueError, match="no row has: memory_type"):
+        DecayRetriever(vectorstore=vectors).invoke("q")

@@ -47,3 +47,8 @@ def test_it_changes_nothing_and_survives_a_restart():
 def test_a_node_with_no_score_is_refused():
     with pytest.raises(ValueError, match=r"similarity\[0\] is None"):
         POSTPROCESSOR.postprocess_nodes([NodeWithScore(node=NODES[0])])
+
+
+def test_an_unknown_option_is_refused():
+    with pytest.raises(ValueError, match="top_n"):
+        DecayPostprocessor(top_n=2)

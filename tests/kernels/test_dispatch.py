@@ -1,4 +1,8 @@
+import os
+import platform
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -53,3 +57,41 @@ def test_importing_loads_no_extra_and_starts_no_thread():
 def test_a_missing_extra_names_the_install_command(module, missing, extra):
     result = python(f"import sys; sys.modules[{missing!r}] = None; import ebbing.{module}")
     assert f'pip install ".[{extra}]"' in result.stderr
+
+
+DIGEST = """
+import hashlib, numpy as np, ebbing
+x = np.arange(5000) * 0.37
+scores = [ebbing.retention_score(x, x, x / 9), ebbing.days_until_cold(x / 99, x // 99, x / 999)]
+curves = ebbing.DecayTable(), ebbing.Gaussian(300, 0), ebbing.PowerLaw(9, 0.3, 0)
+scores += [ebbing.adjusted_similarity(0.9, x, decay=curve) for curve in curves]
+print(ebbing.kernels.level, hashlib.sha256(np.array(scores)).hexdigest())
+"""
+
+
+@pytest.mark.skipif(
+    platform.machine() != "x86_64"
+    or not shutil.which("qemu-x86_64")
+    or "ASAN_OPTIONS" in os.environ,
+    reason="needs qemu-user",
+)
+@pytest.mark.parametrize(
+    ("cpu", "expected"), [("Nehalem", "baseline"), ("IvyBridge", "baseline"), ("Haswell", "avx2")]
+)
+def test_an_older_cpu_gets_its_own_level_and_the_same_bits(cpu, expected):
+    def emulated(forced):
+        command = ["qemu-x86_64", "-cpu", cpu, sys.executable, "-c", DIGEST]
+        environment = {k: v for k, v in os.environ.items() if not k.startswith("OPENBLAS")}
+        return subprocess.run(
+            command,
+            env=environment | {"EBBING_KERNELS": forced},
+            capture_output=True,
+            text=True,
+            check=False,
+        )
+
+    assert emulated("").stdout.split() == [
+        expected,
+        python(DIGEST, EBBING_KERNELS="").stdout.split()[1],
+    ]
+    assert "can run only" in emulated("avx512").stderr

@@ -143,6 +143,8 @@ def test_filters_and_removals_are_never_bypassed():
     ("changes", "words"),
     [
         ({"vectors": [[0, 1], [math.nan, 1]]}, r"vectors\[1\] holds nan"),
+        ({"vectors": [[0, 1], [None, 1]]}, r"vectors\[1\] holds nan"),
+        ({"vectors": ["[0,1]", "[1,1]"]}, "a vector of numbers"),
         ({"vectors": [[0, 1], [1]]}, r"vectors\[1\] has 1 dimensions"),
         ({"vectors": [[0, 1]]}, "equal length"),
         ({"ids": [1, 1]}, "unique"),
@@ -179,6 +181,8 @@ def test_bad_searches_are_refused():
         index.search([1, 0, 0])
     with pytest.raises(ValueError, match=r"\[300\] holds inf"):
         index.search_batch([[1, 0]] * 300 + [[1, math.inf]])
+    with pytest.raises(ValueError, match="must be in seconds here"):
+        index.search([1, 0], now=1.7e12)
     for dim, metric in ((0, "dot"), (4097, "dot"), (2, "l2")):
         with pytest.raises(ValueError, match="dim|metric"):
             Index(dim, metric)
@@ -218,3 +222,24 @@ def test_searches_see_whole_writes_while_another_thread_churns():
             index.remove(range(100, 4000))
         stop.set()
         assert set().union(*[reader.result() for reader in readers]) <= {100, 4000}
+
+
+def test_a_lazy_filter_may_use_the_index_while_another_thread_writes():
+    index = Index(2)
+    index.add(1, [1, 0], NOW)
+
+    def lazily():
+        with ThreadPoolExecutor(1) as pool:
+            pool.submit(index.add, 2, [0, 1], NOW).result(timeout=10)
+        yield from (id for id in range(5) if id in index)
+
+    assert index.search([1, 0], ids=lazily()).ids.tolist() == [1, 2]
+
+
+def test_a_failed_reserve_changes_nothing():
+    index = Index(2)
+    index.reserve(1000)
+    with pytest.raises(ValueError, match="too big|too large|Maximum"):
+        index.reserve(2**62)
+    index.add(1, [1, 0], NOW)
+    assert index.search([1, 0]).ids.tolist() == [1]

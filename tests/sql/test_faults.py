@@ -239,3 +239,72 @@ def test_a_key_that_forbids_a_deletion_spares_only_that_row(db):
         "INSERT INTO notes VALUES (4)",
     )
     assert sweep(db.url).spared.tolist() == db.ids() == [4]
+
+
+def test_a_deferred_key_spares_its_row_before_the_hook_hears_of_it(db):
+    db.create([tombstone(1), tombstone(2)])
+    db.run(
+        "CREATE TABLE notes (memory INTEGER REFERENCES memories DEFERRABLE INITIALLY DEFERRED)",
+        "INSERT INTO notes VALUES (1)",
+    )
+    purged = []
+    assert sweep(db.url, on_purge=lambda ids, _: purged.extend(ids)).spared.tolist() == [1]
+    assert (purged, db.ids()) == ([2], [1])
+
+
+@pytest.mark.parametrize("db", ["sqlite"], indirect=True)
+def test_a_cascade_is_followed_by_the_key_s_own_collation(db):
+    rows = [tombstone("Notes"), row("pinned", parent="notes", pinned=True)]
+    db.create(
+        rows, id="id TEXT COLLATE NOCASE PRIMARY KEY", more=CASCADE.replace("INTEGER", "TEXT")
+    )
+    assert sweep(db.url).spared.tolist() == ["Notes"]
+
+
+PARTITIONS = (
+    "CREATE TABLE m (LIKE memories) PARTITION BY RANGE (id)",
+    "CREATE TABLE m1 PARTITION OF m FOR VALUES FROM (0) TO (split)",
+    "CREATE TABLE m2 PARTITION OF m FOR VALUES FROM (split) TO (99)",
+    "INSERT INTO m SELECT * FROM memories",
+)
+
+
+@pytest.mark.parametrize("db", ["postgresql"], indirect=True)
+@pytest.mark.parametrize(
+    ("statements", "keyed", "swept"),
+    [
+        ([each.replace("split", "2") for each in PARTITIONS], "m", "m1"),
+        ([each.replace("split", "2") for each in PARTITIONS], "m", "m"),
+        ([each.replace("split", "9") for each in PARTITIONS], "m1", "m"),
+        (
+            [
+                "CREATE TABLE m (LIKE memories)",
+                "CREATE TABLE m1 () INHERITS (m)",
+                "INSERT INTO m1 SELECT * FROM memories",
+            ],
+            "m1",
+            "m",
+        ),
+    ],
+)
+def test_a_cascade_is_seen_across_partitions_and_heirs(db, statements, keyed, swept):
+    db.create([tombstone(0), tombstone(1), row(2, parent=1, pinned=True)], more=", parent INTEGER")
+    db.run(*statements, f"ALTER TABLE {keyed} ADD PRIMARY KEY (id)")
+    db.run(f"ALTER TABLE {keyed} ADD FOREIGN KEY (parent) REFERENCES {keyed} ON DELETE CASCADE")
+    assert sql.sweep(db.url, swept, apply=True).spared.tolist() == [1]
+    assert db.run("SELECT id FROM m ORDER BY id") == [(1,), (2,)]
+
+
+@pytest.mark.parametrize("db", ["postgresql"], indirect=True)
+def test_row_security_cannot_hide_a_cascade(db):
+    db.create([tombstone(1), row(2, parent=1, pinned=True)], more=CASCADE)
+    db.run(
+        "ALTER TABLE memories ENABLE ROW LEVEL SECURITY",
+        "CREATE POLICY own ON memories USING (id = 1)",
+        "CREATE ROLE app LOGIN",
+        "GRANT USAGE ON SCHEMA public TO app",
+        "GRANT ALL ON memories TO app",
+    )
+    with pytest.raises(sa.exc.DBAPIError, match="row-level security"):
+        sweep(db.url.replace("ebbing@", "app@"))
+    assert db.ids() == [1, 2]

@@ -1,6 +1,6 @@
 """Replays queries under each candidate decay."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from datetime import UTC, tzinfo
 from typing import Any
 
@@ -66,9 +66,7 @@ def ranking(
     created = read_instants(created_at, "created_at", unit, tz)
     times = read_instants(asked_at, "asked_at", unit, tz)
     times = np.repeat(times, len(asked)) if as_form(asked_at, "asked_at") is None else times
-    wanted = [
-        np.unique(read_rows(rows, f"needed[{at}]", len(matrix))) for at, rows in enumerate(needed)
-    ]
+    wanted = _read_needed(needed, len(matrix))
     types = TypeCodes(
         [memory_type] * len(matrix) if isinstance(memory_type, str | None) else memory_type
     )
@@ -84,13 +82,10 @@ def ranking(
         owner=owners,
     )
     shared_length(queries=asked, asked_at=times, needed=wanted, asked_by=askers)
-    if not wanted or not all(map(len, wanted)):
-        where = (
-            f"needed[{list(map(len, wanted)).index(0)}] is empty"
-            if wanted
-            else "there are no queries"
-        )
-        raise ValueError(f"{where}; recall needs queries that each needed something")
+    if not (is_finite := np.isfinite(asked).all(axis=1)).all():
+        raise ValueError(f"queries[{np.argmin(is_finite)}] holds a NaN or an infinity")
+    if not any(created[rows].min() <= at for rows, at in zip(wanted, times, strict=True)):
+        raise ValueError("no needed memory existed yet when its query was asked; check the times")
 
     shape = len(decays), len(asked), len(AGE_LIMITS) + 1
     outcomes = Outcomes(np.zeros(shape[1:], np.int32), np.zeros(shape, np.int32), np.zeros(shape))
@@ -131,13 +126,27 @@ def _tally(
         outcomes.reciprocal_rank[:, place, band] = (is_hit / ranks).max(axis=1)
 
 
+def _read_needed(needed: Any, memories: int) -> list[Integers]:
+    if isinstance(needed, Mapping):
+        raise TypeError("needed must be a list, with the rows for each query in turn")
+    lists = needed.to_pylist() if hasattr(needed, "to_pylist") else needed
+    wanted = [
+        np.unique(read_rows(rows, f"needed[{at}]", memories)) for at, rows in enumerate(lists)
+    ]
+    sizes = list(map(len, wanted))
+    if not sizes or 0 in sizes:
+        where = f"needed[{sizes.index(0)}] is empty" if sizes else "there are no queries"
+        raise ValueError(f"{where}; recall needs queries that each needed something")
+    return wanted
+
+
 def _read_candidates(candidates: Iterable[Decay] | None) -> list[Decay]:
     if candidates is None:
         candidates = [
             DecayTable(),
             *[Exponential(days, floor) for floor in _FLOORS for days in _HALF_LIVES],
         ]
-    decays = [None, *candidates]
+    decays = [None, *(candidates if isinstance(candidates, Iterable) else [candidates])]
     for decay in decays:
         policy_of(decay)
     return list(dict.fromkeys(decays))

@@ -101,6 +101,8 @@ class RankingReport:
             " (do not decay)" if self.recommended is None else ""
         )
         queries = len(self._outcomes.needed)
+        if queries < 2 * _MIN_QUERIES:
+            advice += f"; it takes {2 * _MIN_QUERIES} queries to show a gain"
         return f"{overall}\n\n{by_age}\n\nRecommended from {queries:,} queries: {advice}"
 
     def _mean(self, values: Floats, decay: Decay, part: str) -> float:

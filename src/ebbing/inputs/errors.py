@@ -41,6 +41,7 @@ def refusal(bad: BadRow, **sources: Source) -> ValueError:
     name = bad.rule.argument
     if name in {"vectors", "query"}:
         is_one = np.ndim(np.asarray(sources[name])) == 1
+        name = "queries" if name == "query" and not is_one else name
         return ValueError(
             f"{name if is_one else f'{name}[{bad.row}]'} holds {bad.value}; "
             f"every component must be finite and no larger than {bad.rule.high}"

@@ -46,7 +46,7 @@ class Columns(Parameters):
     superseded: Place = None
     due_at: Place = None
     unit: str = "s"
-    tz: tzinfo | str = UTC
+    tz: tzinfo | str = dataclasses.field(default=UTC, hash=False)  # not every zone hashes
 
     if TYPE_CHECKING:
         _zone: tzinfo = dataclasses.field(init=False)

@@ -108,7 +108,7 @@ def as_coded(form: Form) -> Coded:
 
 
 def not_a_name(name: str, row: int | None, value: Any) -> TypeError:
+    hint = ". Integers could be anyone's enum: pass the names, or DecayTable.encode(names)"
     return TypeError(
-        f"{located(name, row, value)}; it must be a name such as 'fact'. "
-        "Integers could be anyone's enum: pass the names, or DecayTable.encode(names)"
+        f"{located(name, row, value)}; it must be a name{hint * (name == 'memory_type')}"
     )

@@ -6,8 +6,11 @@ from collections.abc import Iterable, Mapping
 from numbers import Integral
 from typing import Any, NamedTuple, Self
 
+import numpy as np
+
 from ebbing.inputs.errors import shown
 from ebbing.inputs.names import tidy
+from ebbing.inputs.numbers import read_numbers
 
 
 class Range(NamedTuple):
@@ -27,13 +30,15 @@ ANY_NUMBER = Range(-math.inf, math.inf, "a number")
 
 
 def read_number(value: Any, name: str, allowed: Range) -> float:
-    if type(value) is not float and (
-        isinstance(value, bool) or not hasattr(value, "__float__") or isinstance(value, str)
-    ):
+    """Read one number. If `name` says that it is in days, it may be a timedelta."""
+    number = (
+        value if type(value) is float else read_numbers(value, name, days=name.endswith("_days"))
+    )
+    if not isinstance(number, float) or isinstance(value, bool | np.bool_):
         raise TypeError(f"{name} is {shown(value)}; it must be a number")
-    if value != value or not allowed.low <= value <= allowed.high:
+    if not allowed.low <= number <= allowed.high:
         raise ValueError(f"{name} is {shown(value)}; it must be {allowed.words}")
-    return float(value)
+    return number
 
 
 def read_count(value: Any, name: str, least: int = 0) -> int:

@@ -5,6 +5,7 @@ from collections.abc import Container, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ebbing.inputs._objects import pluck
 from ebbing.inputs.column import as_form, shared_length
@@ -14,6 +15,10 @@ from ebbing.inputs.names import TypeCodes, tidy
 
 # An error lists the fields of this many records.
 _SAMPLE = 100
+
+
+class AbsentFields(ValueError):
+    """Some fields that a call uses are in no row."""
 
 
 class Records:
@@ -43,7 +48,8 @@ class Frame:
         self._names = list(names)
 
     def __len__(self) -> int:
-        return len(self._frame[self._names[0]]) if self._names else 0
+        columns = (self._frame[name] for name in self._names)
+        return next((len(column) for column in columns if _is_column(column)), 0)
 
     def find(self, path: Path) -> Form | None:
         if path[0] not in self._names:
@@ -61,8 +67,8 @@ class Frame:
 
     def rows(self, positions: Sequence[int]) -> list[Any]:
         """Return rows as dicts."""
-        at = np.asarray(positions, np.intp)
-        columns = [_take(self._frame[name], at) for name in self._names]
+        at, count = np.asarray(positions, np.intp), len(self)
+        columns = [_take(self._frame[name], at, name, count) for name in self._names]
         return [dict(zip(self._names, row, strict=True)) for row in zip(*columns, strict=True)]
 
 
@@ -76,6 +82,10 @@ def as_table(table: Any) -> Records | Frame:
     if isinstance(table, np.ndarray) and table.dtype.names:
         return Frame(table, table.dtype.names)
     if hasattr(table, "columns") and hasattr(table, "shape"):
+        if hasattr(table, "reset_index") and not any(
+            n is None or n in table for n in table.index.names
+        ):
+            table = table.reset_index()  # a named index is a column too, and often the id
         return Frame(table, getattr(table, "column_names", None) or table.columns)
     if isinstance(table, Iterable) and not isinstance(table, str | bytes):
         return Records(list(table))
@@ -107,7 +117,7 @@ def read_fields(
     return found | {field: [] for field in absent} if absent else found
 
 
-def absent_fields(absent: list[str], columns: Columns, names: Sequence[Any]) -> ValueError:
+def absent_fields(absent: list[str], columns: Columns, names: Sequence[Any]) -> AbsentFields:
     from difflib import get_close_matches  # slow to import
 
     taken = set(columns._paths.values())
@@ -116,7 +126,7 @@ def absent_fields(absent: list[str], columns: Columns, names: Sequence[Any]) -> 
         field: (get_close_matches(field, spare, 1) or ["..."])[0] for field in absent
     }
     looked_for = ", ".join(f"{field} (looked for {getattr(columns, field)!r})" for field in absent)
-    return ValueError(
+    return AbsentFields(
         f"no row has: {looked_for}. The fields there are: {', '.join(map(str, names))}. "
         f"Pass columns={dataclasses.replace(columns, **guesses)!r}, "
         "with None for a field that really does not exist"
@@ -147,8 +157,13 @@ def _names(record: Any, depth: int = 2) -> list[Any]:
         fields = dict(enumerate(record))
     else:
         slots = getattr(record, "_fields", None) or getattr(record, "__slots__", ())
-        own = [*slots, *getattr(record, "__dict__", ())]
+        own = [
+            *slots,
+            *getattr(record, "__dict__", ()),
+            *(getattr(record, "model_extra", ()) or ()),
+        ]
         fields = {name: getattr(record, name, None) for name in own if not name.startswith("_")}
+        fields |= {k: None for k, v in vars(type(record)).items() if isinstance(v, property)}
     names = list(fields)
     for name, value in fields.items():
         if depth and (isinstance(value, dict) or isinstance(name, int)):
@@ -156,10 +171,21 @@ def _names(record: Any, depth: int = 2) -> list[Any]:
     return names
 
 
-def _take(column: Any, at: np.ndarray[Any, Any]) -> list[Any]:
+def _is_column(values: Any) -> bool:
+    return hasattr(values, "__len__") and not isinstance(values, str | bytes | Mapping)
+
+
+def _take(column: Any, at: NDArray[np.intp], name: Any, rows: int) -> list[Any]:
+    if not _is_column(column):
+        return [column] * len(at)
+    if len(column) != rows:
+        raise ValueError(
+            f"{name} has {len(column)} rows, not {rows}; columns must be of equal length"
+        )
+    if hasattr(column, "to_pylist"):  # Arrow's own `take` lacks some types
+        return [column[position].as_py() for position in at.tolist()]
     if not hasattr(column, "take"):
         return [column[position] for position in at.tolist()]
-    part = column.take(at)
-    if isinstance(part, np.ndarray) and part.dtype.kind in "mM":
-        return list(part)
-    return list(part.to_pylist() if hasattr(part, "to_pylist") else part.tolist())
+    if not isinstance(column, np.ndarray):
+        return list(column.take(at).tolist())
+    return list(column[at] if column.ndim > 1 or column.dtype.kind in "mM" else column[at].tolist())

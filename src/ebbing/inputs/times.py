@@ -86,24 +86,26 @@ def read_unit(unit: Any) -> str:
     raise ValueError(f"unit is {unit!r}; it must be one of: {', '.join(MICROS_PER_UNIT)}")
 
 
-def read_now(now: Any, unit: str = "s", tz: tzinfo = UTC, name: str = "now") -> float:
-    """Read one time that must be there, or the clock if it is None."""
+def read_now(now: Any, unit: str | None = None, tz: tzinfo = UTC) -> float:
+    """Read one time, or the clock if it is None. A call that has no `unit` takes seconds."""
     if now is None:
         return float(time.time_ns() // 1000)
     if isinstance(now, datetime):
         instant = _objects.instant(now, tz)
     else:
-        instant = resolve(read_times([single(now)], unit, tz))[0].item()
+        instant = resolve(read_times([single(now)], unit or "s", tz))[0].item()
     if not math.isfinite(instant) or instant == 0:
-        raise time_error(name, None, now, unit)
+        raise time_error("now", None, now, unit)
     return instant
 
 
-def read_instants(values: Any, name: str, unit: str = "s", tz: tzinfo | str = UTC) -> Floats:
+def read_instants(
+    values: Any, name: str, unit: str | None = None, tz: tzinfo | str = UTC
+) -> Floats:
     """Read an argument in which every time must be there. One time gives an array of one."""
-    form, unit = as_form(values, name), read_unit(unit)
+    form, unit = as_form(values, name), None if unit is None else read_unit(unit)
     column = [single(values)] if form is None else form
-    instants, _ = resolve(read_times(column, unit, read_zone(tz)))
+    instants, _ = resolve(read_times(column, unit or "s", read_zone(tz)))
     if not (is_dated := np.isfinite(instants)).all():
         row = int(np.argmin(is_dated))
         raise time_error(name, None if form is None else row, value_at(column, row), unit)
@@ -146,7 +148,7 @@ def as_datetime(instant: float) -> datetime:
 
 
 def time_error(
-    name: str, row: int | None, value: Any, unit: str, if_missing: str = ""
+    name: str, row: int | None, value: Any, unit: str | None, if_missing: str = ""
 ) -> ValueError | TypeError:
     """Say why a value is not a usable time."""
     start = located(name, row, value)
@@ -154,6 +156,7 @@ def time_error(
     if isinstance(cleaned, datetime) or math.isnan(cleaned) or cleaned == 0:
         return ValueError(f"{start}, which is a missing time; give it one{if_missing}")
     if math.isfinite(cleaned):
+        is_fixed, unit = unit is None, unit or "s"
         year = 1970 + math.floor(cleaned / (MICROS_PER_DAY * 365.2425) * MICROS_PER_UNIT[unit])
         fitting = [
             (abs(math.log(cleaned * micros / read_now(None))), other)
@@ -161,6 +164,7 @@ def time_error(
             if YEAR_1971 <= cleaned * micros < YEAR_10000
         ]
         advice = f'pass unit="{min(fitting)[1]}"' if fitting else "no unit puts it in 1971 to 9999"
+        advice = "it must be in seconds here" if is_fixed else advice
         return ValueError(f"{start}, which as {_UNIT_WORDS[unit]} is the year {year:.6g}; {advice}")
     error = ValueError if isinstance(value, str | float) else TypeError
     return error(

@@ -5,6 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ebbing.inputs.errors import located
+from ebbing.inputs.numbers import read_numbers
 from ebbing.inputs.parameters import read_choice, read_count
 from ebbing.kernels.interface import MAX_DIM
 
@@ -62,8 +64,8 @@ def _stacked(vectors: Any, name: str, dim: int | None) -> Any:
     if isinstance(rows, np.ndarray) and (rows.dtype.kind != "O" or rows.ndim == 0):
         return rows
     for row, vector in enumerate(rows):
-        if not hasattr(vector, "__len__"):
-            raise ValueError(f"{name}[{row}] is {vector!r}; it must be a vector")
+        if not hasattr(vector, "__len__") or isinstance(vector, str | bytes):
+            raise ValueError(f"{located(name, row, vector)}; it must be a vector of numbers")
         dim = dim or len(vector)
         if len(vector) != dim:
             raise ValueError(f"{name}[{row}] has {len(vector)} dimensions; it must have {dim}")
@@ -76,6 +78,8 @@ def _as_array(values: Any, name: str) -> NDArray[Any]:
             values = values.astype(np.float64).filled(np.nan)
         values = np.asarray(values)
     array: NDArray[Any] = values
+    if array.dtype.kind == "O":  # nulls become NaN, which is then refused by its row
+        array = np.asarray(read_numbers(array.ravel(), f"{name}.flat")).reshape(array.shape)
     if array.dtype.kind not in "fiub":
         raise TypeError(f"{name} has the dtype {array.dtype}; it must hold real numbers")
     return array

@@ -2,7 +2,6 @@
 
 from bisect import bisect_left
 from datetime import UTC, datetime, timedelta, tzinfo
-from typing import Any
 
 import numpy as np
 
@@ -12,10 +11,16 @@ _EPOCH = datetime(1970, 1, 1)
 _SECONDS_PER_DAY = 86_400
 
 
-def read_zone(tz: Any) -> tzinfo:
+def read_zone(tz: object) -> tzinfo:
     """Read a tzinfo, a name such as ``Europe/Paris``, or an offset such as ``+02:00``."""
+    if tz is UTC:
+        return UTC
     if isinstance(tz, tzinfo):
-        return tz
+        # pytz's zones raise at a clock change, so take the standard library's of the same name.
+        key = getattr(tz, "zone", None) or getattr(tz, "key", None)
+        if key is None or (type(tz).__module__ == "zoneinfo" and key != "UTC"):
+            return tz
+        tz = key
     if not isinstance(tz, str):
         raise TypeError(f"tz is {tz!r}; it must be a tzinfo or a name such as 'Europe/Paris'")
     name = tz.strip().lower()

@@ -2,6 +2,8 @@
 
 import logging
 from collections.abc import Generator
+from datetime import datetime, timedelta
+from inspect import signature
 from typing import Any
 
 from ebbing.extras import needs
@@ -13,9 +15,11 @@ with needs("langchain"):
     from pydantic import ConfigDict, Field
 
 from ebbing.inputs.fields import Columns
+from ebbing.inputs.parameters import read_count
+from ebbing.inputs.tables import AbsentFields
 from ebbing.inputs.times import as_datetime, read_now
-from ebbing.integrations._shared import ColumnsField, DecayField, rerank_scored
-from ebbing.ranking.rerank import Reranked
+from ebbing.integrations._shared import ColumnsField, DecayField, Scored
+from ebbing.ranking.rerank import Reranked, rerank
 from ebbing.ranking.table import DecayTable
 
 __all__ = ["DecayRetriever"]
@@ -25,7 +29,7 @@ log = logging.getLogger("ebbing.integrations")
 _GROWTH = 4
 _FIRST_FETCH = 32
 
-Scored = list[tuple[Document, float]]
+Page = list[tuple[Document, float]]
 
 
 class DecayRetriever(BaseRetriever):
@@ -56,7 +60,7 @@ class DecayRetriever(BaseRetriever):
     columns: ColumnsField = Columns()
     distance: str | None = None
     min_similarity: float | None = None
-    missing_age_days: float | None = None
+    missing_age_days: float | timedelta | None = None
     now: Any = None
 
     def search(self, query: str, **kwargs: Any) -> Reranked:
@@ -85,35 +89,50 @@ class DecayRetriever(BaseRetriever):
     ) -> list[Document]:
         return [hit.item for hit in await self.asearch(query, **kwargs)]
 
-    def _deepen(self, kwargs: dict[str, Any]) -> Generator[dict[str, Any] | Reranked, Scored, None]:
+    def _deepen(self, kwargs: dict[str, Any]) -> Generator[dict[str, Any] | Reranked, Page, None]:
         """Yield the arguments of each search, to be sent its results, and then the answer."""
-        k = kwargs.pop("k", self.k)
+        k = read_count(kwargs.pop("k", self.k), "k")
         now = as_datetime(read_now(self.now, self.columns.unit, self.columns.tz))
         limit = max(self.max_fetch, k)
+        if (
+            "filter" in kwargs
+            and "fetch_k" in signature(self.vectorstore.similarity_search_with_score).parameters
+        ):
+            kwargs.setdefault("fetch_k", limit)  # FAISS filters only this many, by default 20
         depth = min(max(_GROWTH * k, _FIRST_FETCH), limit)
         while True:
             scored = yield kwargs | {"k": depth}
             self._check_direction(scored)
-            hits = rerank_scored(
-                [document for document, _ in scored],
-                [score for _, score in scored],
-                self.columns,
-                k=k,
-                now=now,
-                decay=self.decay,
-                distance=self.distance,
-                min_similarity=self.min_similarity,
-                missing_age_days=self.missing_age_days,
-            )
-            hits.exact |= len(scored) < depth
-            if hits.exact or depth == limit:
-                break
+            # A short page is the last, but proves nothing: some stores filter after they cut.
+            is_last = depth == limit or len(scored) < depth
+            try:
+                hits = self._rerank(scored, k, now)
+            except AbsentFields:
+                if is_last:
+                    raise
+            else:
+                if hits.exact or is_last:
+                    break
             depth = min(depth * _GROWTH, limit)
-        if not hits.exact:
+        if not hits.exact and len(scored) == limit:
             log.info("the best %d may lie beyond the %d documents fetched; see max_fetch", k, limit)
         yield hits
 
-    def _check_direction(self, scored: Scored) -> None:
+    def _rerank(self, scored: Page, k: int, now: datetime) -> Reranked:
+        return rerank(
+            Scored(
+                [document for document, _ in scored], [score for _, score in scored], self.columns
+            ),
+            k=k,
+            now=now,
+            decay=self.decay,
+            columns=self.columns,
+            distance=self.distance,
+            min_similarity=self.min_similarity,
+            missing_age_days=self.missing_age_days,
+        )
+
+    def _check_direction(self, scored: Page) -> None:
         """A store returns its best first, which shows whether its scores are distances."""
         if scored and scored[0][1] < scored[-1][1] and self.distance is None:
             raise ValueError(

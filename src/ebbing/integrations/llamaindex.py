@@ -1,5 +1,6 @@
 """A LlamaIndex node postprocessor that applies decay."""
 
+from datetime import timedelta
 from typing import Any
 
 from ebbing.extras import needs
@@ -7,9 +8,11 @@ from ebbing.extras import needs
 with needs("llamaindex"):
     from llama_index.core.postprocessor.types import BaseNodePostprocessor
     from llama_index.core.schema import NodeWithScore, QueryBundle
+    from pydantic import ConfigDict
 
 from ebbing.inputs.fields import Columns
-from ebbing.integrations._shared import ColumnsField, DecayField, rerank_scored
+from ebbing.integrations._shared import ColumnsField, DecayField, Scored
+from ebbing.ranking.rerank import rerank
 from ebbing.ranking.table import DecayTable
 
 __all__ = ["DecayPostprocessor"]
@@ -30,12 +33,14 @@ class DecayPostprocessor(BaseNodePostprocessor):
         As in `rerank`.
     """
 
+    model_config = ConfigDict(extra="forbid")
+
     top_k: int | None = None
     decay: DecayField = DecayTable()
     columns: ColumnsField = Columns()
     distance: str | None = None
     min_similarity: float | None = None
-    missing_age_days: float | None = None
+    missing_age_days: float | timedelta | None = None
     now: Any = None
 
     @classmethod
@@ -45,10 +50,9 @@ class DecayPostprocessor(BaseNodePostprocessor):
     def _postprocess_nodes(
         self, nodes: list[NodeWithScore], query_bundle: QueryBundle | None = None
     ) -> list[NodeWithScore]:
-        hits = rerank_scored(
-            [each.node for each in nodes],
-            [each.score for each in nodes],
-            self.columns,
+        hits = rerank(
+            Scored([each.node for each in nodes], [each.score for each in nodes], self.columns),
+            columns=self.columns,
             k=self.top_k,
             now=self.now,
             decay=self.decay,

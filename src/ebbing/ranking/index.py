@@ -1,6 +1,6 @@
 """`Index`: exact decayed search over vectors that are searched again and again."""
 
-from collections.abc import Collection, Iterator, Set
+from collections.abc import Collection, Set
 from datetime import UTC, tzinfo
 from functools import partial
 from threading import Lock
@@ -44,6 +44,11 @@ class _Rows(NamedTuple):
     importance: Floats
 
 
+class _Filter(NamedTuple):
+    ids: NDArray[Any] | None
+    types: TypeCodes | None
+
+
 class Index:
     """Vectors in memory, searched exactly as `search` would but several times faster.
 
@@ -82,9 +87,11 @@ class Index:
         return len(self._ids)
 
     def __contains__(self, id: int | str) -> bool:
-        with self._writing:
-            is_same_kind = isinstance(id, str) == self._ids.holds_text
-            return is_same_kind and bool(self._ids.rows_of(read_index_ids([id]), False)[0] >= 0)
+        keys = read_index_ids([id])
+        is_text = isinstance(id, str)
+        return self._gate.read(
+            lambda: is_text == self._ids.holds_text and len(self._known_rows(keys)) > 0
+        )
 
     def __repr__(self) -> str:
         return f"<Index: {len(self)} vectors of {self._dim} dimensions, {self._metric}>"
@@ -139,8 +146,8 @@ class Index:
     def reserve(self, rows: int) -> None:
         """Make room for this many vectors in all, so that adding them in batches copies nothing."""
         with self._writing:
-            self._reserved = read_count(rows, "rows")
-            self._make_room(len(self))
+            self._make_room(max(len(self), read_count(rows, "rows")))
+            self._reserved = rows
 
     def remove(self, ids: int | str | Many | Set[Any]) -> int:
         """Remove vectors, and return how many there were. Unknown ids are passed over."""
@@ -183,9 +190,8 @@ class Index:
         The other arguments are those of `top_k`. Ties go to the id that was added first.
         """
         asked = read_query(query, self._dim)
-        return self._gate.read(
-            self._search, asked, k, now, decay, ids, memory_types, min_similarity, workers
-        )[0]
+        only = None if ids is None and memory_types is None else _read_filter(ids, memory_types)
+        return self._gate.read(self._search, asked, k, now, decay, only, min_similarity, workers)[0]
 
     def search_batch(
         self,
@@ -201,10 +207,14 @@ class Index:
     ) -> list[Ranking]:
         """Return what `search` would for each row of `queries`, reading the index once for all."""
         asked = read_matrix(queries, "queries", self._dim)
-        # Every batch reads the filters, so an iterator must not be used up by the first.
-        ids = list(ids) if isinstance(ids, Iterator) else ids
-        memory_types = list(memory_types) if isinstance(memory_types, Iterator) else memory_types
-        options = k, as_datetime(read_now(now)), decay, ids, memory_types, min_similarity, workers
+        options = (
+            k,
+            as_datetime(read_now(now)),
+            decay,
+            _read_filter(ids, memory_types),
+            min_similarity,
+            workers,
+        )
 
         def in_batches() -> list[Ranking]:
             batches = range(0, len(asked), _BATCH)
@@ -220,15 +230,14 @@ class Index:
         k: int,
         now: Any,
         decay: Decay,
-        ids: Any,
-        memory_types: Any,
+        only: _Filter | None,
         min_similarity: float | None,
         workers: int,
         first_query: int = 0,
     ) -> list[Ranking]:
         """Answer one query, or some rows of a matrix of them."""
         storage = self._storage
-        rows = None if ids is None and memory_types is None else self._matching(ids, memory_types)
+        rows = None if only is None else self._matching(*only)
         chosen = slice(len(self._ids)) if rows is None else rows
         created = storage.created[chosen]
         policy, k = policy_of(decay), read_k(k)
@@ -269,11 +278,10 @@ class Index:
             f"this Blend has an importance_weight, but id {shown(key)} has no importance"
         )
 
-    def _matching(self, ids: Any, memory_types: Any) -> Integers | None:
-        rows = None if ids is None else self._known_rows(read_index_ids(ids))
-        if memory_types is None:
+    def _matching(self, ids: NDArray[Any] | None, wanted: TypeCodes | None) -> Integers | None:
+        rows = None if ids is None else self._known_rows(ids)
+        if wanted is None:
             return rows
-        wanted = TypeCodes(list(memory_types) if isinstance(memory_types, Set) else memory_types)
         codes = self._storage.type_codes[slice(len(self._ids)) if rows is None else rows]
         keep = codes < 0 if -1 in wanted.codes else np.zeros(len(codes), np.bool_)
         for name in self._type_codes.keys() & wanted.names:
@@ -358,6 +366,14 @@ class Index:
         self._insert(
             _Rows(state["ids"], state["vectors"], state["created"], types, state["importance"])
         )
+
+
+def _read_filter(ids: Any, memory_types: Any) -> _Filter:
+    """Read filters before taking any lock: an iterator runs the caller's code."""
+    names = list(memory_types) if isinstance(memory_types, Set) else memory_types
+    return _Filter(
+        None if ids is None else read_index_ids(ids), None if names is None else TypeCodes(names)
+    )
 
 
 def _checked_importance(values: Floats) -> Floats:

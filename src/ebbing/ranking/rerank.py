@@ -11,9 +11,9 @@ from ebbing.inputs.column import value_at
 from ebbing.inputs.errors import bad_value
 from ebbing.inputs.fields import Columns, require_columns
 from ebbing.inputs.forms import Form, floats
-from ebbing.inputs.hints import Time
+from ebbing.inputs.hints import Days, Time
 from ebbing.inputs.names import read_names
-from ebbing.inputs.numbers import read_number_field, read_numbers
+from ebbing.inputs.numbers import read_number_field
 from ebbing.inputs.parameters import ANY_NUMBER, read_choice, read_number
 from ebbing.inputs.tables import Records, as_table, read_fields
 from ebbing.inputs.times import read_now, read_times, resolve, time_error
@@ -54,7 +54,7 @@ def rerank(
     columns: Columns = Columns(),
     distance: str | None = None,
     min_similarity: float | None = None,
-    missing_age_days: float | None = None,
+    missing_age_days: Days | None = None,
 ) -> Reranked:
     """Order a backend's hits by adjusted similarity, and return its own objects.
 
@@ -138,9 +138,9 @@ def _ages(created: Form, now: Any, columns: Columns, missing_age_days: Any) -> F
     times = read_times(created, columns.unit, columns._zone)
     ages, _ = resolve(times, read_now(now, columns.unit, columns._zone))
     if missing_age_days is not None:
-        days = read_numbers(missing_age_days, "missing_age_days", days=True)
+        days = read_number(missing_age_days, "missing_age_days", ANY_NUMBER)
         # An unreadable date has a NaN age too, but is not missing.
-        ages[np.isnan(resolve(times)[0])] = read_number(days, "missing_age_days", ANY_NUMBER)
+        ages[np.isnan(resolve(times)[0])] = days
     return ages
 
 

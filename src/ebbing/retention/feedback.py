@@ -84,7 +84,10 @@ def _steps(feedback: Any) -> float | Floats:
     if isinstance(feedback, str) or not np.iterable(feedback):
         return _STEPS.get(feedback) or _STEPS[Feedback(feedback)]
     codes, names = read_names(feedback, "feedback")
-    steps = Coded(floats(codes), list(names)).spread([_steps(name) for name in names], np.nan)
+    coded = Coded(floats(codes), list(names))
+    # A categorical may list names that no row has.
+    per_name = [np.nan if coded.first_row(name) is None else _steps(name) for name in names]
+    steps = coded.spread(per_name, np.nan)
     if np.isnan(steps).any():
         raise ValueError(f"feedback[{np.argmax(np.isnan(steps))}] is missing")
     return steps

@@ -208,7 +208,8 @@ class SweepPlan:
                 is_plain = not ids.dtype.hasobject and isinstance(key, int | np.integer)
                 if len(rows := np.flatnonzero(ids == (key if is_plain else wanted))):
                     return page, int(rows[0])
-        raise KeyError(f"this sweep read no row with the id {shown(key)}")
+        hint = "; it may not be due yet" if "due_at" in self._judge.fields else ""
+        raise KeyError(f"this sweep read no row with the id {shown(key)}{hint}")
 
     @cached_property
     def _places(self) -> dict[Any, int]:

@@ -12,18 +12,40 @@ from ebbing.inputs.times import read_now
 
 Database: TypeAlias = str | sa.URL | sa.Engine
 
+# Whatever the session's settings, times and floats must come back whole and in ISO 8601.
+_EXACT_TEXT = (
+    "SELECT set_config('DateStyle', 'ISO', true), set_config('TimeZone', 'UTC', true),"
+    " set_config('extra_float_digits', '3', true)"
+)
+
 
 @contextmanager
 def connect(database: Database) -> Iterator[sa.Connection]:
     engine = database if isinstance(database, sa.Engine) else _engine_for(database)
     if engine.dialect.name not in {"sqlite", "postgresql"}:
         raise ValueError(f"the sweep is tested on SQLite and PostgreSQL, and not on {engine.name}")
+    _refuse_to_share_a_transaction(engine)
     with engine.connect() as connection:
-        if engine is not database and is_sqlite(connection):
+        if not is_sqlite(connection):
+            connection.execution_options(isolation_level="READ COMMITTED")
+        elif engine is not database:
             # Off by default, which would leave orphans where the schema asks for a cascade.
             connection.exec_driver_sql("PRAGMA foreign_keys = ON")
             connection.commit()
         yield connection
+
+
+def _refuse_to_share_a_transaction(engine: sa.Engine) -> None:
+    """In-memory SQLite has one connection, and a sweep would end its caller's transaction."""
+    if isinstance(engine.pool, sa.StaticPool):
+        driver: Any = engine.pool.connection.dbapi_connection
+    elif isinstance(engine.pool, sa.SingletonThreadPool):
+        with engine.connect() as connection:
+            driver = connection.connection.dbapi_connection
+    else:
+        return
+    if getattr(driver, "in_transaction", False):
+        raise ValueError("this engine's only connection is in a transaction; commit it first")
 
 
 def read_url(url: str | sa.URL) -> sa.URL:
@@ -58,6 +80,8 @@ def is_sqlite(connection: sa.Connection) -> bool:
 def fetch(connection: sa.Connection, query: sa.Executable) -> list[tuple[Any, ...]]:
     """Return the driver's own rows, and hold no lock or snapshot afterwards."""
     try:
+        if not is_sqlite(connection):
+            connection.exec_driver_sql(_EXACT_TEXT)
         with connection.execute(query) as result:
             rows: list[Any] = list(result.cursor.fetchall())
         return rows if not rows or type(rows[0]) is tuple else list(map(tuple, rows))
@@ -75,6 +99,8 @@ def transaction(connection: sa.Connection, *, snapshot: bool = False) -> Iterato
     if not is_sqlite(connection):
         level = "REPEATABLE READ" if snapshot else "READ COMMITTED"
         with connection.execution_options(isolation_level=level).begin():
+            if snapshot:  # a cascade ignores row security, so a policy must not hide rows from us
+                connection.exec_driver_sql("SET LOCAL row_security = off")
             yield
         return
 

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from ebbing.inputs._objects import transpose
 from ebbing.inputs.ids import read_ids
+from ebbing.kernels.interface import MICROS_PER_DAY
 from ebbing.kernels.verdicts import LAST_AT_RISK, Verdict
 from ebbing.retention.ledger import Evidence, Ledger, between
 from ebbing.retention.plan import EVICTIONS, PURGES, trips_brake
@@ -72,14 +73,16 @@ class Reading:
     def _passed(self, field: str) -> list[Condition]:
         """Narrow down the rows whose time has passed. Python then compares the times itself."""
         column = self._target.column[field]
-        now = Stamp(self._target, field)(self._target.judge.now)
-        if isinstance(now, str):  # a longer spelling of this very moment sorts after it
-            return (
-                [column <= now] if not is_sqlite(self._target.connection) else [column <= now + "~"]
-            )
-        # SQLite sorts any text after every number, and a column may hold both.
+        # Text compares by its wall clock, whatever its zone. An expiry must not be late for that.
+        margin = MICROS_PER_DAY if field == "expires_at" else 0
+        now = Stamp(self._target, field)(self._target.judge.now + margin)
+        if not is_sqlite(self._target.connection):
+            return [column <= now]
+        if not isinstance(now, str):  # text sorts after every number, and a column may hold both
+            return [column <= now, column >= ""]
+        now += "~"  # so that a longer spelling of this very moment is included
         return (
-            [column <= now, column >= ""] if is_sqlite(self._target.connection) else [column <= now]
+            [column <= now] if "-" in now else [column <= now, (column > now) & column.like("%-%")]
         )
 
     def _count_the_rest(self, is_due: Condition) -> None:

@@ -22,6 +22,7 @@ from ebbing.retention.params import DecayParams
 from ebbing.retention.plan import Decision
 from ebbing.retention.sweep import plan_sweep
 from ebbing.sql.database import Database, connect, fetch, transaction
+from ebbing.sql.keys import refuse_duplicate_ids
 from ebbing.sql.stamps import Stamp
 from ebbing.sql.target import Raw, Row, Target
 from ebbing.sql.writing import BATCH_ROWS
@@ -55,12 +56,15 @@ def restore(
     restored: list[Any] = []
     with connect(url_or_engine) as connection:
         target = Target(connection, table, judge, match)
-        target.refuse_duplicate_ids()
+        refuse_duplicate_ids(target)
         times = target.column.keys() & {"evicted_at", "updated_at", "expires_at"}
         stamps = {field: Stamp(target, field) for field in times}
         key = target.column["id"]
         for start in range(0, len(wanted), BATCH_ROWS):
-            query = target.select.where(key.in_(wanted[start : start + BATCH_ROWS]))
+            some = wanted[start : start + BATCH_ROWS]
+            query = target.select.where(
+                key.in_([v for id in some for v in target.spellings(key.name, id)])
+            )
             with transaction(connection):
                 rows = connection.execute(query.order_by(key).with_for_update()).all()
                 changes = [c for row in rows if (c := _revived(target, stamps, tuple(row)))]
@@ -115,7 +119,9 @@ def explain(
     judge = Judge(now=now, params=params, columns=columns)
     with connect(url_or_engine) as connection:
         target = Target(connection, table, judge, match)
-        rows = fetch(connection, target.select.where(target.column["id"] == id).limit(2))
+        rows = fetch(
+            connection, target.select.where(target.holds(target.column["id"].name, id)).limit(2)
+        )
     if not rows:
         raise KeyError(f"{target.name} has no row with the id {shown(id)}")
     records = [dict(zip(target.column, row, strict=True)) for row in rows]

@@ -15,6 +15,7 @@ from ebbing.retention.judge import Judge
 from ebbing.retention.params import DecayParams
 from ebbing.retention.plan import SweepBraked, SweepPlan
 from ebbing.sql.database import Database, clock, connect
+from ebbing.sql.keys import refuse_duplicate_ids
 from ebbing.sql.reading import Reading
 from ebbing.sql.target import Target
 from ebbing.sql.writing import OnEvict, OnPurge, Writing
@@ -80,7 +81,7 @@ def sweep(
         target = Target(connection, table, judge, match)
         if apply:
             _check_can_apply(target)
-        target.refuse_duplicate_ids()
+        refuse_duplicate_ids(target)
         reading = Reading(target, for_writing=apply)
         plan = SweepPlan(judge, reading.ledger, reading.at_risk)
         log.info(

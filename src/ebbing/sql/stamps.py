@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Iterable
-from datetime import UTC, date, datetime, timedelta
+from datetime import date, datetime, timedelta
 from typing import Any
 
 import sqlalchemy as sa
@@ -21,8 +21,8 @@ class Stamp:
     def __init__(self, target: Target, field: str, seen: Iterable[Any] | None = None) -> None:
         """`seen` holds values that were read already; without it, some are fetched."""
         self._columns = target.judge.columns
-        described = target.described[target.column[field].name]
-        self._kind, self._nullable = described["type"], described["nullable"]
+        self._described = target.described[target.column[field].name]
+        self._kind = target.kind(target.column[field].name)
         self._is_native = not is_sqlite(target.connection) and isinstance(
             self._kind, sa.DateTime | sa.Date
         )
@@ -50,14 +50,21 @@ class Stamp:
         return str(number) if isinstance(example, str) else number
 
     def nothing(self) -> Any:
-        """Return NULL or, where that is forbidden, a zero time."""
-        if self._nullable:
+        """Return NULL or, where that is forbidden, a zero time: the default if that is one."""
+        if self._described["nullable"]:
             return None
-        if self._is_native:
-            return datetime(
-                1970, 1, 1, tzinfo=UTC if getattr(self._kind, "timezone", False) else None
-            )
+        default = (self._described["default"] or "x").partition("::")[0].strip("'")
+        if math.isnan(self._instants([default])[0]):
+            return 0 if default == "0" else default
+        if isinstance(self._kind, sa.DateTime | sa.Date):
+            return "1970-01-01 00:00:00+00" if self._is_native else "1970-01-01 00:00:00"
         return "" if isinstance(self._example, str) else 0
+
+    def _instants(self, values: list[Any]) -> list[float]:
+        instants: list[float] = resolve(
+            read_times(values, self._columns.unit, self._columns._zone)
+        )[0].tolist()
+        return instants
 
     def _find_example(self, target: Target, field: str, seen: Iterable[Any] | None) -> Any:
         if (
@@ -66,7 +73,7 @@ class Stamp:
             return own
         beside = "updated_at" if "updated_at" in target.column else "created_at"
         theirs = self._first_time(_some_values(target, beside))
-        their_kind = target.described[target.column[beside].name]["type"]
+        their_kind = target.kind(target.column[beside].name)
         if theirs is not None and (
             type(their_kind) is type(self._kind) or isinstance(self._kind, sa.types.NullType)
         ):
@@ -81,8 +88,7 @@ class Stamp:
 
     def _first_time(self, values: Iterable[Any]) -> Any:
         candidates = list(values)
-        instants = resolve(read_times(candidates, self._columns.unit, self._columns._zone))[0]
-        for value, instant in zip(candidates, instants.tolist(), strict=True):
+        for value, instant in zip(candidates, self._instants(candidates), strict=True):
             is_odd_text = isinstance(value, str) and "-" in value and not _ISO.fullmatch(value)
             if math.isfinite(instant) and not is_odd_text:
                 return value.isoformat(" ") if isinstance(value, datetime) else value

@@ -1,12 +1,16 @@
 """The caller's table: its columns, the scope of a sweep, and how to page through it."""
 
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
+from uuid import UUID
 
 import numpy as np
 import sqlalchemy as sa
 
 from ebbing.inputs.errors import shown
+from ebbing.inputs.flags import read_flag_field
+from ebbing.inputs.forms import floats
 from ebbing.inputs.tables import absent_fields, respelled
 from ebbing.retention.judge import Judge
 from ebbing.sql.database import fetch, is_sqlite
@@ -29,22 +33,26 @@ class Target:
     ) -> None:
         self.connection = connection
         self.judge = judge
-        self._inspector = sa.inspect(connection)
+        self.inspector = sa.inspect(connection)
+        table = getattr(table, "__table__", table)
+        self._declared = {c.name: c.type for c in table.c} if isinstance(table, sa.Table) else {}
         self.schema, self.name = self._locate(table)
-        self.described = {c["name"]: c for c in self._inspector.get_columns(self.name, self.schema)}
+        self.described = {c["name"]: c for c in self.inspector.get_columns(self.name, self.schema)}
         self.table = raw_table(self.schema, self.name, self.described)
         self.column = {field: self.table.c[name] for field, name in self._names().items()}
-        self._match = self._read_match(match)
-        self.scope = [self.table.c[name] == value for name, value in self._match.items()]
+        self.match = self._read_match(match)
+        self.scope = [self.holds(name, value) for name, value in self.match.items()]
         self.select = sa.select(*map(self.readable, self.column)).where(*self.scope)
 
     def readable(self, field: str) -> sa.ColumnElement[Any]:
         """Select a field so that every value can be fetched, and comes back exactly."""
         column = self.column[field]
-        kind = self.described[column.name]["type"]
-        if field == "id" or is_sqlite(self.connection):
+        kind = self.kind(column.name)
+        if is_sqlite(self.connection):  # sqlite3's converters pass an expression by
+            return sa.UnaryExpression(column, operator=sa.sql.operators.custom_op("+"))
+        if field == "id":
             return column
-        if isinstance(kind, sa.DateTime | sa.Date):  # drivers cannot load 'infinity'
+        if isinstance(kind, sa.DateTime | sa.Date | sa.JSON):  # drivers cannot load 'infinity'
             return sa.cast(column, sa.Text)
         return sa.cast(column, sa.Double) if isinstance(kind, sa.REAL) else column
 
@@ -68,40 +76,49 @@ class Target:
             if lead is not None and first_by:
                 after = [lead >= last[first_by], sa.or_(lead > last[first_by], *after)]
 
-    def refuse_duplicate_ids(self) -> None:
-        key = self.column["id"]
-        fixed = {key.name, *[name for name, value in self._match.items() if value is not None]}
-        if any(names and set(names) <= fixed for names in self._unique_keys()):
-            return
-        twice = sa.select(key).where(*self.scope).group_by(key).having(sa.func.count() > 1)
-        if rows := fetch(self.connection, twice.limit(1)):
-            raise ValueError(
-                f"more than one row has {key.name} {shown(rows[0][0])}; ids must be unique. "
-                'If they repeat across tenants, sweep each with match={"tenant": ...}'
-            )
+    def spellings(self, name: str, value: Any) -> list[Any]:
+        """Return the values that a column may hold for one that a caller, or a shell, gave."""
+        value = value.item() if isinstance(value, np.generic) else value
+        dialect = self.connection.dialect
+        if type(value) not in {str, int, float, bool, bytes} and name in self._declared:
+            process = self._declared[name].dialect_impl(dialect).bind_processor(dialect)
+            value = process(value) if process else value
+        if not is_sqlite(self.connection):
+            return [value]
+        if isinstance(value, UUID):
+            return [str(value), value.hex, value.bytes]
+        if isinstance(value, str) and re.fullmatch(r"0|-?[1-9][0-9]{0,17}", value):
+            return [value, int(value)]  # a column with no type converts neither to the other
+        if isinstance(value, str) and isinstance(self.kind(name), sa.Boolean):
+            return [value, *floats(read_flag_field([value])).tolist()]
+        return [value]
 
-    def _unique_keys(self) -> Iterator[Sequence[str | None]]:
-        yield self._inspector.get_pk_constraint(self.name, self.schema)["constrained_columns"]
-        for index in self._inspector.get_indexes(self.name, self.schema, include_auto_indexes=True):
-            is_partial = any(key.endswith("_where") for key in index.get("dialect_options", {}))
-            if index["unique"] and not is_partial:
-                yield index["column_names"]
+    def holds(self, name: str, value: Any) -> Condition:
+        return sa.or_(*[self.table.c[name] == each for each in self.spellings(name, value)])
+
+    def kind(self, name: str) -> Any:
+        """Return a column's type, or the one beneath it if that is a domain."""
+        kind = self.described[name]["type"]
+        while hasattr(kind, "data_type"):
+            kind = kind.data_type
+        return kind
 
     def _locate(self, table: Any) -> tuple[str | None, str]:
-        table = getattr(table, "__table__", table)
         if isinstance(table, sa.Table):
-            return table.schema, table.name
-        if not isinstance(table, str):
+            schema, name = table.schema, table.name
+        elif not isinstance(table, str):
             raise TypeError(f"table is {table!r}; it must be a name or a SQLAlchemy Table")
-        names = self._inspector.get_table_names()
-        if table in names:
-            return None, table
-        schema, _, name = table.strip().rpartition(".")
-        if schema in self._inspector.get_schema_names() and self._inspector.has_table(name, schema):
-            return schema, name
-        if (found := respelled(table, names)) is None:
-            raise ValueError(f"there is no table {table!r}. The tables are: {', '.join(names)}")
-        return None, found
+        else:
+            prefix, _, rest = table.strip().rpartition(".")
+            is_qualified = prefix and prefix in self.inspector.get_schema_names()
+            schema, name = (prefix, rest) if is_qualified else (None, table)
+        translated = self.connection.get_execution_options().get("schema_translate_map") or {}
+        schema = translated.get(schema, schema)
+        # Views are left out on purpose: what a deletion from one takes with it cannot be seen.
+        names = self.inspector.get_table_names(schema)
+        if (found := name if name in names else respelled(name, names)) is None:
+            raise ValueError(f"there is no table {name!r}. The tables are: {', '.join(names)}")
+        return schema, found
 
     def _resolve(self, name: str) -> str | None:
         return name if name in self.described else respelled(name, self.described)
@@ -135,7 +152,7 @@ class Target:
                 )
             if isinstance(value, list | tuple | set | Mapping | sa.ClauseElement):
                 raise TypeError(f"match[{given!r}] is {shown(value)}; it must be one value")
-            values[name] = value.item() if isinstance(value, np.generic) else value
+            values[name] = value
         return values
 
 

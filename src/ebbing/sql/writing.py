@@ -11,8 +11,8 @@ import sqlalchemy as sa
 
 from ebbing.kernels.verdicts import Verdict
 from ebbing.retention.plan import EVICTIONS, PURGES, Decision, decide
-from ebbing.sql.cascades import takes_another_memory
 from ebbing.sql.database import clock, fetch, is_sqlite, transaction
+from ebbing.sql.keys import is_needed
 from ebbing.sql.reading import Reading
 from ebbing.sql.stamps import Stamp
 from ebbing.sql.target import Raw, Row, Target
@@ -82,16 +82,16 @@ class Writing:
     def purge(self, on_purge: OnPurge | None) -> None:
         if not self._reading.ledger.count(*PURGES):
             return
-        cascades = takes_another_memory(self._target)
+        needed = is_needed(self._target)
         delete = sa.delete(self._target.table).where(*self._unchanged)
-        delete = delete if cascades is None else delete.where(~cascades)
+        delete = delete if needed is None else delete.where(~needed)
 
         def tell(done: list[Chosen]) -> None:
             if on_purge:
                 on_purge([each.raw[0] for each in done], self._connection)
 
         def attempt(batch: list[Chosen]) -> list[Chosen]:
-            return self._write(lambda: delete, batch, tell, snapshot=cascades is not None)
+            return self._write(lambda: delete, batch, tell, snapshot=needed is not None)
 
         left = [each for batch in self._batches("purging", *PURGES) for each in attempt(batch)]
         # A tombstone is free to go once those that depend on it have gone. Turning round each

@@ -13,6 +13,7 @@ from ebbing.store.records import COMPONENT, IN_CLIENT, client_range
 # A process that has fallen further behind than this loads its indexes afresh.
 CHANGES_KEPT = 100_000
 _LOAD_ROWS = 1024
+_SHOWN = "evicted_at IS NULL AND completed_at IS NULL"
 
 
 class Mirror:
@@ -43,7 +44,9 @@ class Mirror:
         else:
             if last_change > self._last_change:
                 changed = "SELECT memory_id FROM changes WHERE number > ?"
-                index.remove([key for (key,) in db.execute(changed, (self._last_change,))])
+                shown = f"SELECT 1 FROM memories WHERE id = memory_id AND {_SHOWN}"
+                gone = f"{changed} AND NOT EXISTS ({shown})"
+                index.remove([key for (key,) in db.execute(gone, (self._last_change,))])
                 self._load(db, index, f"id IN ({changed})", (self._last_change,))
             if last_id > self._last_id:
                 self._load(db, index, "id > ?", (self._last_id,))
@@ -55,7 +58,7 @@ class Mirror:
     ) -> None:
         cursor = db.execute(
             f"SELECT id, embedding, created_at, memory_type FROM memories WHERE {where}"
-            " AND +client = ? AND evicted_at IS NULL AND completed_at IS NULL",
+            f" AND +client = ? AND {_SHOWN}",
             (*values, self._client),
         )
         while rows := cursor.fetchmany(_LOAD_ROWS):

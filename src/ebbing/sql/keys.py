@@ -1,0 +1,141 @@
+"""What a table's keys say: whether its ids are unique, and what a deletion would touch."""
+
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+from typing import NamedTuple, TypeAlias
+
+import sqlalchemy as sa
+
+from ebbing.inputs.errors import shown
+from ebbing.sql.database import fetch, is_sqlite
+from ebbing.sql.target import Condition, Target, raw_table
+
+Name: TypeAlias = tuple[str | None, str]
+
+
+class Link(NamedTuple):
+    """A foreign key that cascades a deletion, or else forbids it."""
+
+    parent: Name
+    child: Name
+    cascades: bool
+    pairs: list[tuple[str, str]]  # the child's column, and the parent's
+
+
+# SQLAlchemy's reflection reads SQLite's keys from their SQL text, and misses some spellings.
+_SQLITE_UNIQUE = """
+    SELECT l.name, i.name
+    FROM pragma_index_list(:name, :schema) l, pragma_index_info(l.name, :schema) i
+    WHERE l."unique" AND NOT l.partial
+"""
+_SQLITE_LINKS = """
+    SELECT NULL, parent.name, NULL, child.name, k.on_delete = 'CASCADE', k.id, k."from", coalesce(
+        (SELECT name FROM pragma_table_info(parent.name) WHERE name = k."to" COLLATE NOCASE),
+        (SELECT name FROM pragma_table_info(parent.name) WHERE pk = k.seq + 1))
+    FROM sqlite_master child, pragma_foreign_key_list(child.name) k, sqlite_master parent
+    WHERE child.type = 'table' AND parent.type = 'table' AND parent.name = k."table" COLLATE NOCASE
+        AND k.on_delete NOT LIKE 'SET %'
+        AND (k.on_delete = 'CASCADE' OR (SELECT * FROM pragma_foreign_keys))
+    ORDER BY child.name, k.id
+"""
+# One query covers every schema, where reflection would take several for each.
+_POSTGRESQL_LINKS = """
+    SELECT ps.nspname, p.relname, cs.nspname, c.relname, k.confdeltype = 'c', k.oid,
+        ca.attname, pa.attname
+    FROM pg_constraint k
+    CROSS JOIN unnest(k.conkey, k.confkey) pair(child, parent)
+    JOIN pg_class p ON p.oid = k.confrelid JOIN pg_namespace ps ON ps.oid = p.relnamespace
+    JOIN pg_class c ON c.oid = k.conrelid JOIN pg_namespace cs ON cs.oid = c.relnamespace
+    JOIN pg_attribute pa ON pa.attrelid = p.oid AND pa.attnum = pair.parent
+    JOIN pg_attribute ca ON ca.attrelid = c.oid AND ca.attnum = pair.child
+    WHERE k.contype = 'f' AND k.conparentid = 0
+        AND (k.confdeltype = 'c' OR k.confdeltype = 'a' AND k.condeferred)
+    ORDER BY k.oid
+"""
+# A table, its partitions or heirs, and those that it is a partition or heir of.
+_POSTGRESQL_FAMILY = """
+    WITH RECURSIVE family(member) AS (
+        SELECT c.oid FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
+        WHERE relname = :name
+            AND (nspname = :schema OR :schema = '' AND pg_table_is_visible(c.oid))
+        UNION SELECT CASE WHEN inhrelid = member THEN inhparent ELSE inhrelid END
+        FROM pg_inherits, family WHERE member IN (inhrelid, inhparent)
+    )
+    SELECT nspname, relname FROM family
+    JOIN pg_class c ON c.oid = member JOIN pg_namespace n ON n.oid = relnamespace
+"""
+
+
+def refuse_duplicate_ids(target: Target) -> None:
+    key = target.column["id"]
+    fixed = {key.name, *[name for name, value in target.match.items() if value is not None]}
+    if any(names and set(names) <= fixed for names in _unique_keys(target)):
+        return
+    twice = sa.select(key).where(*target.scope).group_by(key).having(sa.func.count() > 1)
+    if rows := fetch(target.connection, twice.limit(1)):
+        raise ValueError(
+            f"more than one row has {key.name} {shown(rows[0][0])}; ids must be unique. "
+            'If they repeat across tenants, sweep each with match={"tenant": ...}'
+        )
+
+
+def _unique_keys(target: Target) -> Iterator[Sequence[str | None]]:
+    yield target.inspector.get_pk_constraint(target.name, target.schema)["constrained_columns"]
+    if is_sqlite(target.connection):
+        query = sa.text(_SQLITE_UNIQUE).bindparams(name=target.name, schema=target.schema or "main")
+        for _, rows in groupby(fetch(target.connection, query), lambda row: row[0]):
+            yield [column for _, column in rows]
+    else:
+        for index in target.inspector.get_indexes(target.name, target.schema):
+            if index["unique"] and "postgresql_where" not in index.get("dialect_options", {}):
+                yield index["column_names"]
+
+
+def is_needed(target: Target) -> Condition | None:
+    """Return a test of whether a row must stay for the sake of others, if any row can have to.
+
+    It must if its deletion would cascade to another memory. It must too if a key would forbid the
+    deletion, which a deferred key says only at the commit: after `on_purge` has been told.
+    """
+    connection = target.connection
+    if not is_sqlite(connection):
+        query = sa.text(_POSTGRESQL_FAMILY).bindparams(name=target.name, schema=target.schema or "")
+        family: set[Name] = set(fetch(connection, query))
+    elif target.schema in {None, "main"}:
+        family = {(None, target.name)}
+    else:
+        raise ValueError("to purge an attached SQLite database, connect to it directly")
+    rows = fetch(connection, sa.text(_SQLITE_LINKS if is_sqlite(connection) else _POSTGRESQL_LINKS))
+    links = [
+        Link(key[0:2], key[2:4], bool(key[4]), [row[6:] for row in pairs])
+        for key, pairs in groupby(rows, lambda row: row[:6])
+    ]
+    matters = family | {link.parent for link in links if not link.cascades}
+    while more := {link.parent for link in links if link.child in matters} - matters:
+        matters |= more
+    links = [link for link in links if link.child in matters or not link.cascades]
+    first = [link for link in links if link.parent in family]
+    if not all(theirs in target.described for link in first for _, theirs in link.pairs):
+        raise ValueError(f"a foreign key points at a column that only an heir of {target.name} has")
+    return _any_row(first, target.table, links, family) if first else None
+
+
+def _any_row(
+    first: list[Link], rows: sa.FromClause, links: list[Link], ends: set[Name]
+) -> Condition:
+    """Follow keys until one forbids a deletion, or comes to a memory or round in a loop."""
+    tests: list[Condition] = []
+    for link in first:
+        onward = [each for each in links if each.parent == link.child]
+        columns = {own for own, _ in link.pairs} | {key for each in onward for _, key in each.pairs}
+        child = raw_table(*link.child, sorted(columns)).alias()
+        # The parent's column comes first, so that SQLite uses its collation, as the key does.
+        linked = [rows.c[theirs] == child.c[own] for own, theirs in link.pairs]
+        if link.child == link.parent:  # a row that points at itself holds up nothing
+            linked.append(
+                sa.or_(*[rows.c[key].is_distinct_from(child.c[key]) for _, key in link.pairs])
+            )
+        if link.cascades and link.child not in ends:
+            linked.append(_any_row(onward, child, links, ends | {link.child}))
+        tests.append(sa.exists().where(*linked).correlate_except(child))
+    return sa.or_(*tests)
