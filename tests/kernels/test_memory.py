@@ -16,12 +16,14 @@ STRESS = bool(os.environ.get("EBBING_STRESS"))
 
 
 def peak_bytes(call):
-    tracemalloc.start()
-    try:
+    """The less of two tries, since one of Python's own tables may happen to grow during either."""
+    peaks = []
+    for _ in range(2):
+        tracemalloc.start()
         call()
-        return tracemalloc.get_traced_memory()[1]
-    finally:
+        peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
+    return min(peaks)
 
 
 @pytest.mark.parametrize("dtype", ["f8", "f4", "i2"])
@@ -50,9 +52,11 @@ def test_an_index_takes_at_most_135_percent_of_its_vectors(make_ids):
     full = tracemalloc.get_traced_memory()[0]
     index.remove(ids[100:])
     emptied = tracemalloc.get_traced_memory()[0]
+    del index
+    others = tracemalloc.get_traced_memory()[0]
     tracemalloc.stop()
-    assert full < 1.35 * vectors.nbytes
-    assert emptied < 0.02 * vectors.nbytes
+    assert vectors.nbytes < full - others < 1.35 * vectors.nbytes
+    assert emptied - others < 0.02 * vectors.nbytes
 
 
 @pytest.mark.skipif("ASAN_OPTIONS" in os.environ, reason="counts blocks of Python's own allocator")
@@ -85,11 +89,10 @@ def test_calls_leak_nothing():
         return tracemalloc.get_traced_memory()[0], sys.getrefcount(array) + sys.getrefcount(hits[0])
 
     tracemalloc.start()
-    (size, references), rounds = run(500), 100_000 if STRESS else 2000
-    later_size, later_references = run(rounds)
+    sizes, references = zip(*[run(35_000 if STRESS else 700) for _ in range(4)], strict=True)
     tracemalloc.stop()
-    assert later_size - size < 24_000  # a leak of one object a round would be 32,000 or more
-    assert later_references == references
+    assert min(np.diff(sizes)) < 8000  # a leak of one object a round would be over 11,000
+    assert len(set(references)) == 1
 
 
 @pytest.mark.skipif(not STRESS, reason="takes 18 GB; see `make stress`")

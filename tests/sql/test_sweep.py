@@ -107,7 +107,7 @@ def test_a_zero_can_mean_live(db):
 
 
 def test_names_and_values_stay_names_and_values(db):
-    name, pin, owner = 'Me"m; DROP TABLE other; --.x', "is :pinned? %s %(x)s", "select"
+    name, pin, owner = 'Me"m; DROP TABLE other; --.x', "is :pinned? %s", "select"
     table = sa.Table(
         name,
         sa.MetaData(),

@@ -32,8 +32,8 @@ class Storage:
         return rows <= len(self.created) <= rows + rows // 8 + 256
 
     def resize(self, rows: int, used: int) -> None:
-        """Make room for `rows` and 3% more, keeping the first `used`. No search may be running."""
-        capacity = rows + rows // 32 + 32
+        """Make room for `rows` and a few more, keeping the first `used`. No search may be running."""
+        capacity = rows + rows // 64 + 32
         vectors, *others = self._arrays()
         # All is allocated before anything is replaced, so running out of memory changes nothing.
         others = [_regrown(array, capacity, used) for array in others]

@@ -76,7 +76,7 @@ _SCHEMA = [
 
 def connect(file: Path) -> sqlite3.Connection:
     connection = sqlite3.connect(
-        file, _LOCK_WAIT_SECONDS, isolation_level=None, check_same_thread=False
+        file, timeout=_LOCK_WAIT_SECONDS, isolation_level=None, check_same_thread=False
     )
     try:
         # A commit reaches the disk before it returns, and what is purged is overwritten.

@@ -19,19 +19,21 @@ from ebbing.store.records import COMPONENT, prefix_of, read_text
 # Repeated reads by one actor, as from automatic recall, would keep a memory alive for ever.
 SECONDS_BETWEEN_ACCESSES = 60
 
-_DIFFERS = "(memory_type, tier, text, embedding) != (?3, ?4, ?7, ?8)"
+_DIFFERS = """(memory_type, tier, text, embedding)
+    != (excluded.memory_type, excluded.tier, excluded.text, excluded.embedding)"""
 # A rewrite answers a bad rating, so it takes one back; accesses and a pin belong to the key.
 _UPSERT = f"""
     INSERT INTO memories
         (address, client, memory_type, tier, created_at, updated_at, due_at, text, embedding)
-    VALUES (?1, ?2, ?3, ?4, ?5, ?5, ?6, ?7, ?8)
+    VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)
     ON CONFLICT (address) DO UPDATE SET
         version = version + ({_DIFFERS}),
-        created_at = CASE WHEN {_DIFFERS} THEN ?5 ELSE created_at END,
+        created_at = CASE WHEN {_DIFFERS} THEN excluded.created_at ELSE created_at END,
         completed_at = CASE WHEN {_DIFFERS} THEN NULL ELSE completed_at END,
-        updated_at = max(updated_at, ?5),
-        salience = CASE WHEN salience > ?9 THEN salience END,
-        memory_type = ?3, tier = ?4, text = ?7, embedding = ?8,
+        updated_at = max(updated_at, excluded.updated_at),
+        salience = CASE WHEN salience > ? THEN salience END,
+        memory_type = excluded.memory_type, tier = excluded.tier,
+        text = excluded.text, embedding = excluded.embedding,
         evicted_at = NULL, eviction = NULL, due_at = NULL
     WHERE evicted_at IS NOT NULL OR {_DIFFERS}
 """
@@ -96,8 +98,8 @@ def _names(values: Any, name: str, keys: list[str]) -> list[str]:
 def write(db: sqlite3.Connection, client: str, batch: Batch) -> None:
     dim = batch.vectors.shape[1]
     db.execute(
-        "INSERT INTO clients (name, dim) VALUES (?1, ?2)"
-        " ON CONFLICT (name) DO UPDATE SET dim = ?2 WHERE dim IS NULL",
+        "INSERT INTO clients (name, dim) VALUES (?, ?)"
+        " ON CONFLICT (name) DO UPDATE SET dim = excluded.dim WHERE dim IS NULL",
         (client, dim),
     )
     (known,) = db.execute("SELECT dim FROM clients WHERE name = ?", (client,)).fetchone()
@@ -106,6 +108,7 @@ def write(db: sqlite3.Connection, client: str, batch: Batch) -> None:
     params = forgetting.load_params(db)
     is_swept = np.array([tier == forgetting.SWEPT_TIER for tier in batch.tiers])
     due = forgetting.due_dates(is_swept, batch.seconds, params=params)
+    seconds = batch.seconds.tolist()
     db.executemany(
         _UPSERT,
         zip(
@@ -113,7 +116,8 @@ def write(db: sqlite3.Connection, client: str, batch: Batch) -> None:
             repeat(client),
             batch.memory_types,
             batch.tiers,
-            batch.seconds.tolist(),
+            seconds,
+            seconds,
             due.tolist(),
             batch.texts,
             batch.vectors,
@@ -125,16 +129,17 @@ def write(db: sqlite3.Connection, client: str, batch: Batch) -> None:
 
 def record_access(db: sqlite3.Connection, memory_id: int, actor: str, seconds: float) -> bool:
     """Count an access, unless this actor had one under a minute before. It clears `due_at`."""
+    values = {"id": memory_id, "actor": actor, "at": seconds, "gap": SECONDS_BETWEEN_ACCESSES}
     counted = db.execute(
-        "INSERT INTO accesses VALUES (?1, ?2, ?3)"
-        " ON CONFLICT (memory_id, actor) DO UPDATE SET last_at = ?3 WHERE ?3 >= last_at + ?4",
-        (memory_id, actor, seconds, SECONDS_BETWEEN_ACCESSES),
+        "INSERT INTO accesses VALUES (:id, :actor, :at)"
+        " ON CONFLICT (memory_id, actor) DO UPDATE SET last_at = :at WHERE :at >= last_at + :gap",
+        values,
     ).rowcount
     if counted:
         db.execute(
             "UPDATE memories SET access_count = access_count + 1, due_at = NULL,"
-            " last_accessed_at = max(coalesce(last_accessed_at, ?2), ?2),"
-            " distinct_actors = (SELECT count(*) FROM accesses WHERE memory_id = ?1) WHERE id = ?1",
-            (memory_id, seconds),
+            " last_accessed_at = max(coalesce(last_accessed_at, :at), :at), distinct_actors ="
+            " (SELECT count(*) FROM accesses WHERE memory_id = :id) WHERE id = :id",
+            values,
         )
     return bool(counted)
