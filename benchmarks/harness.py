@@ -28,20 +28,36 @@ class Fresh:
     call: Any
 
 
+def sizes(peers=None, largest=10_000_000, **more):
+    """Cases from one row up. `peers` replaces the race's own at a million rows."""
+    return [
+        {"rows": rows, **more} | ({"peers": peers} if peers and rows == 1_000_000 else {})
+        for rows in (1, 100, 10_000, 1_000_000, 10_000_000)
+        if rows <= largest
+    ]
+
+
 def race(title, peers, *, cases=({},), levels=False, rounds=None):
     """Turn a function that builds contenders into one benchmark for each.
 
     `peers` maps each name to the ratio that Ebbing should reach against it, or None. `title` is
     formatted with each of `cases`, whose items are the function's arguments; a case may bring its
-    own `peers`. With `levels`, Ebbing is also timed on the slower kernel levels.
+    own `peers`. With `levels`, a case that has a target is also timed on the slower levels.
     """
     slower = [f"{OURS} {level}" for level in kernels.available()[1:] if level != kernels.level]
+
+    def has_target(case):
+        return any(case.get("peers", peers).values())
 
     def decorate(build):
         entries = [
             pytest.param(case, name, id=f"{title.format(**case)}-{name}")
             for case in cases
-            for name in [OURS, *(slower if levels else []), *case.get("peers", peers)]
+            for name in [
+                OURS,
+                *(slower if levels and has_target(case) else []),
+                *case.get("peers", peers),
+            ]
         ]
 
         @pytest.mark.parametrize(("case", "name"), entries)

@@ -4,17 +4,16 @@ import numpy as np
 
 import ebbing
 from benchmarks import data
-from benchmarks.harness import OURS, race
+from benchmarks.harness import OURS, race, sizes
 
 
 @race(
     "`days_since`, {rows:,} {form}",
-    {"NumPy": 1},
+    {"NumPy": None},
     cases=[
-        {"rows": 100, "form": "float seconds", "peers": {"NumPy": None}},
-        {"rows": 1_000_000, "form": "float seconds"},
-        {"rows": 1_000_000, "form": "integer seconds"},
-        {"rows": 1_000_000, "form": "datetime64"},
+        *sizes({"NumPy": 1}, form="float seconds"),
+        {"rows": 1_000_000, "form": "integer seconds", "peers": {"NumPy": 1}},
+        {"rows": 1_000_000, "form": "datetime64", "peers": {"NumPy": 1}},
     ],
 )
 def test_arrays(rows, form):

@@ -3,7 +3,7 @@ from operator import itemgetter
 
 import ebbing
 from benchmarks import data
-from benchmarks.harness import OURS, race
+from benchmarks.harness import OURS, race, sizes
 
 CURVES = {name: (curve.rate, curve.floor) for name, curve in data.TABLE.curves.items()}
 
@@ -27,17 +27,40 @@ def plain(hits, now):
         {"rows": 10, "peers": {"Python": 1}},
         {"rows": 50},
         {"rows": 1000},
-        {"rows": 100_000, "peers": {"Python": None}},
+        {"rows": 10_000, "peers": {"Python": None}},
+        {"rows": 1_000_000, "peers": {"Python": None}},
     ],
 )
 def test_rerank(rows):
-    similarity, age, codes = data.hits(rows)
-    hits = [
-        {"similarity": s, "created_at": (data.NOW - timedelta(a)).isoformat(), "memory_type": name}
-        for s, a, name in zip(similarity.tolist(), age, data.type_names(codes), strict=True)
-    ]
+    hits = dicts(rows)
     return {
         OURS: lambda: ebbing.rerank(hits, now=data.NOW),
         "Python": lambda: plain(hits, data.NOW),
         "answer": lambda hits: [h[0] if type(h) is tuple else h.adjusted_similarity for h in hits],
     }
+
+
+@race("`briefing`, {rows:,} dicts", {"Python": None}, cases=sizes(largest=10_000))
+def test_briefing(rows):
+    hits = [hit | {"text": "text", "completed_at": None} for hit in dicts(rows)]
+
+    def by_hand():
+        sections = {name: [] for name in CURVES}
+        for score, _, hit in plain([hit for hit in hits if not hit["completed_at"]], data.NOW):
+            sections[hit["memory_type"]].append(score)
+        return sections["decision"][:5]
+
+    return {
+        OURS: lambda: [
+            e.adjusted_similarity for e in ebbing.briefing(hits, now=data.NOW).key_decisions
+        ],
+        "Python": by_hand,
+    }
+
+
+def dicts(rows):
+    similarity, age, codes = data.hits(rows)
+    return [
+        {"similarity": s, "created_at": (data.NOW - timedelta(a)).isoformat(), "memory_type": name}
+        for s, a, name in zip(similarity.tolist(), age, data.type_names(codes), strict=True)
+    ]

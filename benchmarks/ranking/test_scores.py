@@ -2,7 +2,7 @@ import numpy as np
 
 import ebbing
 from benchmarks import data, peers
-from benchmarks.harness import OURS, race
+from benchmarks.harness import OURS, race, sizes
 
 HALF_LIFE = ebbing.Exponential(30, floor=0.2)
 
@@ -10,7 +10,7 @@ HALF_LIFE = ebbing.Exponential(30, floor=0.2)
 @race(
     "`adjusted_similarity`, {rows:,} rows, encoded types",
     {"NumPy": None},
-    cases=[{"rows": 100}, {"rows": 10_000}, {"rows": 1_000_000, "peers": {"NumPy": 3}}],
+    cases=sizes({"NumPy": 3}),
     levels=True,
 )
 def test_table(rows):
@@ -72,9 +72,11 @@ def test_scalar():
     "`top_k`, k={k} of {rows:,}, {order}",
     {"NumPy": None},
     cases=[
+        {"rows": 1, "k": 10, "order": "random"},
         {"rows": 100, "k": 10, "order": "random"},
         {"rows": 10_000, "k": 10, "order": "random"},
         {"rows": 1_000_000, "k": 10, "order": "random", "peers": {"NumPy": 10}},
+        {"rows": 10_000_000, "k": 10, "order": "random"},
         {"rows": 1_000_000, "k": 10, "order": "ascending", "peers": {"NumPy": 1}},
         {"rows": 1_000_000, "k": 100_000, "order": "random"},
         {"rows": 1_000_000, "k": 1_000_000, "order": "random", "peers": {"NumPy": 1}},
@@ -97,4 +99,18 @@ def test_top_k(rows, k, order):
         OURS: lambda: ebbing.top_k(similarity, age, types, k=k),
         "NumPy": with_numpy,
         "answer": lambda ranking: ranking.ids,
+    }
+
+
+@race(
+    "`DecayTable.encode`, {rows:,} names",
+    {"a dict and NumPy": None},
+    cases=sizes(largest=1_000_000),
+)
+def test_encode(rows):
+    names = data.type_names(data.hits(rows)[2])
+    code_of = {name: code for code, name in enumerate(dict.fromkeys(names))}.__getitem__
+    return {
+        OURS: lambda: data.TABLE.encode(names).codes,
+        "a dict and NumPy": lambda: np.fromiter(map(code_of, names), np.int8, rows),
     }

@@ -68,6 +68,13 @@ _corpus = lru_cache(1)(Corpus)
 
 def sizes(small, large, largest):
     return [
+        {
+            "rows": 100,
+            "dim": 384,
+            "kind": "clustered",
+            "workers": 1,
+            "peers": {"faiss": None, "NumPy": None},
+        },
         {"rows": 2760, "dim": 384, "kind": "real", "workers": 1, "peers": small},
         {"rows": 3000, "dim": 384, "kind": "clustered", "workers": 1, "peers": small},
         {"rows": 3000, "dim": 1536, "kind": "clustered", "workers": 1, "peers": small},

@@ -8,7 +8,7 @@ import numpy as np
 
 import ebbing
 from benchmarks import data, peers
-from benchmarks.harness import OURS, Unchecked, race
+from benchmarks.harness import OURS, Unchecked, race, sizes
 from ebbing import reference
 
 jax.config.update("jax_enable_x64", True)
@@ -52,6 +52,7 @@ TWO = {"numexpr": 2, "numba": 2, "JAX": 2, "JAX on its own arrays": 2, "moving t
     "`retention_score`, {rows:,} rows, workers={workers}",
     ONE,
     cases=[
+        {"rows": 1, "workers": 1, "peers": {"NumPy": None}},
         {"rows": 100, "workers": 1, "peers": {"NumPy": 3, "numba": None, "the reference": None}},
         {
             "rows": 10_000,
@@ -148,7 +149,7 @@ def newton(age, count, since, salience):
 @race(
     "`days_until_cold`, {rows:,} rows",
     {"Newton in NumPy": None},
-    cases=[{"rows": 100}, {"rows": 10_000}, {"rows": 1_000_000, "peers": {"Newton in NumPy": 5}}],
+    cases=sizes({"Newton in NumPy": 5}),
     levels=True,
 )
 def test_days_until_cold(rows):
@@ -162,11 +163,22 @@ def test_days_until_cold(rows):
 @race(
     "`salience_after_feedback`, {rows:,} rows",
     {"NumPy": None},
-    cases=[{"rows": 100}, {"rows": 1_000_000}],
+    cases=sizes(),
 )
 def test_feedback(rows):
     salience = data.memories(rows)[3]
     return {
         OURS: lambda: ebbing.salience_after_feedback(salience, "helpful"),
         "NumPy": lambda: (np.where(np.isnan(salience), 1.0, salience) + 0.25).clip(0.25, 2),
+    }
+
+
+@race("`explain`, one memory", {"the reference": None})
+def test_explain():
+    memory = 120.0, 35, 3.0
+    return {
+        OURS: lambda: (found := ebbing.explain(*memory)).score + found.days_until_cold,
+        "the reference": lambda: (
+            reference.retention_score(*memory) + reference.days_until_cold(*memory)
+        ),
     }

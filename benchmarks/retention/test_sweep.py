@@ -52,6 +52,7 @@ def with_python(records):
     "`plan_sweep`, {rows:,} rows of {form}",
     {"NumPy": None},
     cases=[
+        {"rows": 1, "form": "arrays"},
         {"rows": 100, "form": "arrays"},
         {"rows": 10_000, "form": "arrays"},
         {"rows": 1_000_000, "form": "arrays", "peers": {"NumPy": 3}},

@@ -119,3 +119,24 @@ def test_full_scan(rows, kind):
         OURS: Unchecked(lambda: ebbing.sql.sweep(engine, "memories", now=NOW)),
         "only fetching": Unchecked(fetch),
     }
+
+
+@race(
+    "`sql.restore` on SQLite, {count:,} ids",
+    {"one `UPDATE`": None},
+    cases=[{"count": 1}, {"count": 1000}],
+    rounds=5,
+)
+def test_restore(count):
+    engine, where = database("SQLite", 2000), f"WHERE id < {count}"
+
+    def evict():
+        run(engine, f"UPDATE memories SET evicted_at = {NOW} {where}")
+
+    revive = (
+        f"UPDATE memories SET evicted_at = NULL, updated_at = {NOW}, salience = max(salience, 1)"
+    )
+    return {
+        OURS: Fresh(evict, lambda _: len(ebbing.sql.restore(engine, "memories", range(count)))),
+        "one `UPDATE`": Fresh(evict, lambda _: run(engine, f"{revive} {where}")),
+    }

@@ -1,4 +1,5 @@
 import sqlite3
+import time
 from contextlib import ExitStack, closing
 from functools import cache
 from itertools import count, cycle
@@ -164,3 +165,30 @@ def test_open(rows):
             return db.execute("SELECT id, embedding FROM memories").fetchall()
 
     return {OURS: Unchecked(ours), "reading the vectors": Unchecked(plain)}
+
+
+CALLS = {
+    "get": lambda store, query: store.get("key-7"),
+    "versions": lambda store, query: store.versions("key-7"),
+    "record_access": lambda store, query: store.record_access("key-7", actor=str(time.time_ns())),
+    "feedback": lambda store, query: store.feedback("key-7", "helpful"),
+    "pin": lambda store, query: store.pin("key-7"),
+    "explain": lambda store, query: store.explain("key-7"),
+    "history": lambda store, query: store.history("decision", k=10),
+    "briefing": lambda store, query: store.briefing(query),
+    "run_forget_sweep": lambda store, query: store.run_forget_sweep(),
+}
+
+
+@race(
+    "`Store.{method}`, {rows:,} memories",
+    {"`Store.search`": None},
+    cases=[{"rows": 100_000, "method": method} for method in CALLS],
+)
+def test_other_methods(rows, method):
+    store, query = resources.enter_context(Store.open(filled(rows))), memories(rows)[5][0]
+    store.search(query)
+    return {
+        OURS: Unchecked(lambda: CALLS[method](store, query)),
+        "`Store.search`": Unchecked(lambda: store.search(query)),
+    }

@@ -78,7 +78,7 @@ def test_missing_times_are_nan(tz, host_zone):
         "0001-01-01T00:00:00Z",
         datetime.min,
     ]
-    missing = [None, math.nan, "", "  ", np.datetime64("NaT"), *zeros]
+    missing = [None, math.nan, "", "  ", np.datetime64("NaT", "s"), *zeros]
     assert np.isnan(days_since(missing, tz=tz)).all()
     assert np.isnan(days_since(np.array(["0001", "1970"], "M8[s]"), tz=tz)).all()
     assert days_since([]).shape == (0,)
@@ -99,7 +99,7 @@ def test_the_default_now_is_the_clock(host_zone):
 def test_naive_times_are_in_tz_across_clock_changes(tz, host_zone):
     zone = timezone(-timedelta(hours=3.5)) if tz[0] == "-" else ZoneInfo(tz)
     days = ["2017-03-26", "2017-10-29", "2017-04-02", "2017-10-01", "2017-10-15", "2017-02-19"]
-    times = (np.array(days, "M8[m]")[:, None] + np.arange(-90, 240, 10)).ravel()
+    times = (np.array(days, "M8[m]")[:, None] + np.arange(-90, 240, 10).astype("m8[m]")).ravel()
     expected = [(NOW - t.replace(tzinfo=zone)) / timedelta(1) for t in times.tolist()]
     for form in (times, times.tolist(), times.astype(str)):
         assert days_since(form, now=NOW, tz=tz).tolist() == expected

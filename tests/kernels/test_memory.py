@@ -101,12 +101,8 @@ def test_an_array_of_more_than_two_to_the_31_rows():
     values = np.zeros(rows, np.int8)
     values[-3] = 100
     assert ebbing.top_k(values, 1.0, k=2, workers=2).ids.tolist() == [rows - 3, 0]
-    assert ebbing.retention_score(values, workers=2)[-4:].tolist() == [
-        1,
-        1,
-        ebbing.retention_score(100),
-        1,
-    ]
+    last = ebbing.retention_score(values, workers=2)[-4:].tolist()
+    assert last == [1, ebbing.retention_score(100), 1, 1]
     values[-2] = -1
     with pytest.raises(ValueError, match=rf"access_count\[{rows - 2}\]"):
         ebbing.retention_score(0, values, workers=2)

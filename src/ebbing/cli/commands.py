@@ -115,12 +115,9 @@ class Session:
             except SweepBraked as braked:
                 plan = braked.plan
         text = str(plan).replace("pass max_evict_fraction=1", "pass --max-evict-fraction 1")
-        hint = (
-            ""
-            if plan.applied
-            else "\nNothing was changed." + " Add --apply to do it." * (not self.args.apply)
-        )
-        self.show(plan.to_dict() if self.args.json else None, text + hint)
+        if not plan.applied:
+            text += "\nNothing was changed." + ("" if plan.braked else " Add --apply to do it.")
+        self.show(plan.to_dict() if self.args.json else None, text)
         return BRAKED if plan.braked else OK
 
     def explain(self) -> int:

@@ -34,7 +34,8 @@ class Records:
         return pluck(self.records, path)
 
     def names(self) -> list[Any]:
-        return list(dict.fromkeys(n for record in self.records[:_SAMPLE] for n in _names(record)))
+        unlike = {tuple(r) if type(r) is dict else type(r): r for r in self.records[:_SAMPLE]}
+        return list(dict.fromkeys(name for record in unlike.values() for name in _names(record)))
 
     def rows(self, positions: Sequence[int]) -> list[Any]:
         return [self.records[position] for position in positions]

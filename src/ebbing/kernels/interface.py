@@ -105,6 +105,7 @@ SIMILARITY = Rule("similarity", -LARGEST, LARGEST, nullable=False)
 IMPORTANCE = Rule("importance", 0.0, 1.0, nullable=False)
 # The product of two such vectors still fits a float64.
 COMPONENT = Rule("vectors", -1e150, 1e150, nullable=False)
+QUERY = COMPONENT._replace(argument="query")
 
 
 class BadRow(Exception):

@@ -7,7 +7,7 @@ from libc.stdint cimport int64_t
 
 from ebbing.kernels import interface
 
-cdef Check QUERY = Check(interface.COMPONENT._replace(argument="query"))
+cdef Check QUERY = Check(interface.QUERY)
 
 
 @cython.final

@@ -27,8 +27,6 @@ from ebbing.kernels.interface import (
 )
 from ebbing.kernels.verdicts import Fields, Findings, Rules
 
-QUERY = interface.COMPONENT._replace(argument="query")
-
 
 def retention_at_once(*_: object) -> None:
     """Leave every call to the general path."""
@@ -123,7 +121,7 @@ def search(
     part: int,
     parts: int,
 ) -> Selection:
-    asked = _vector(query, cosine, QUERY, 0)
+    asked = _vector(query, cosine, interface.QUERY, 0)
     rows = len(vectors)
     span = _span(rows, part, parts)
     # Lazy, so that the first bad row is reported whichever argument it is in.
@@ -164,7 +162,7 @@ def search_stored(
     vectors = [(arrays.vectors[row].tolist(), arrays.gain[row]) for row in stored_rows[span]]
     selections = []
     for number, query in enumerate(np.atleast_2d(queries)):
-        asked = _vector(query, cosine, QUERY, number)
+        asked = _vector(query, cosine, interface.QUERY, number)
         similarities = [_similarity(vector, asked, cosine) for vector in vectors]
         selection = _selection(_matches(similarities, len(created), span, request))
         selection[:, 3] = stored_rows[selection[:, 3].astype(np.int64)]

@@ -32,7 +32,7 @@ class Storage:
         return rows <= len(self.created) <= rows + rows // 8 + 256
 
     def resize(self, rows: int, used: int) -> None:
-        """Make room for `rows` and a few more, keeping the first `used`. No search may be running."""
+        """Make room for `rows` and a few more, keeping the first `used`. No search may run."""
         capacity = rows + rows // 64 + 32
         vectors, *others = self._arrays()
         # All is allocated before anything is replaced, so running out of memory changes nothing.

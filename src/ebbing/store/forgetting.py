@@ -3,7 +3,7 @@
 import dataclasses
 import json
 import sqlite3
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -29,7 +29,12 @@ _DAY = 86_400
 
 def load_params(db: sqlite3.Connection) -> DecayParams:
     row = db.execute("SELECT value FROM settings WHERE name = 'params'").fetchone()
-    return DecayParams() if row is None else DecayParams.from_dict(json.loads(row[0]))
+    return _params_from("{}" if row is None else row[0])
+
+
+@lru_cache(8)
+def _params_from(text: str) -> DecayParams:
+    return DecayParams.from_dict(json.loads(text))
 
 
 def save_params(db: sqlite3.Connection, params: DecayParams) -> None:

@@ -86,6 +86,8 @@ def read_seconds(now: Any) -> Floats:
 
 def _names(values: Any, name: str, keys: list[str]) -> list[str]:
     codes, names = read_names(values, name)
+    if isinstance(codes, float) and all(names):
+        return [*names] * len(keys)
     shared_length(keys=keys, **{name: codes})
     found = objects(Coded(floats(codes, len(keys)), list(names)))
     if not all(found):
