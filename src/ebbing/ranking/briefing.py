@@ -1,10 +1,10 @@
 """A briefing: what someone needs before a meeting, from any backend's hits."""
 
 import dataclasses
+import math
 import re
+from itertools import starmap
 from typing import Any, NamedTuple
-
-import numpy as np
 
 from ebbing.inputs.column import value_at
 from ebbing.inputs.fields import Columns, Place, require_columns
@@ -14,6 +14,7 @@ from ebbing.inputs.names import read_names
 from ebbing.inputs.parameters import NOT_NEGATIVE, read_count, read_number
 from ebbing.inputs.tables import Frame, Records, as_table, find_field, read_fields
 from ebbing.inputs.times import as_datetime, read_now, read_times, resolve, time_error
+from ebbing.ranking._hits import Hit
 from ebbing.ranking.policy import Decay
 from ebbing.ranking.rerank import rerank
 from ebbing.ranking.table import DecayTable
@@ -116,28 +117,32 @@ def briefing(
     if bad_row >= 0:
         raise time_error("completed_at", bad_row, value_at(done, bad_row), columns.unit)
 
-    rows = {id(item): row for row, item in enumerate(items)}
-    sections: dict[str, list[Entry]] = {name: [] for name in SECTION_TYPES}
-    completed = []
-    for hit in rerank(
+    ranked = rerank(
         items,
         now=as_datetime(moment),
         decay=decay,
         columns=columns,
         distance=distance,
         missing_age_days=missing_age_days,
-    ):
+    )
+    rows = dict(zip(map(id, items), range(len(items)), strict=True))
+    ago = days_done.tolist()
+    sections: dict[str, list[tuple[int, Hit]]] = {name: [] for name in SECTION_TYPES}
+    completed = []
+    for hit in ranked:
         row = rows[id(hit.item)]
+        if math.isnan(ago[row]):
+            if types[row] in sections:
+                sections[types[row]].append((row, hit))
+        elif types[row] == "commitment" and ago[row] <= recent_days:
+            completed.append((row, Hit(hit.item, hit.similarity, hit.similarity, hit.age_days)))
+    completed.sort(key=lambda each: ago[each[0]])
+
+    def entry(row: int, hit: Hit) -> Entry:
         words = "" if texts[row] is None else str(texts[row])
-        entry = Entry(words, hit.item, hit.similarity, hit.adjusted_similarity, hit.age_days)
-        if np.isnan(days_done[row]):
-            sections.get(types[row], []).append(entry)
-        elif types[row] == "commitment" and days_done[row] <= recent_days:
-            completed.append(
-                (days_done[row], row, entry._replace(adjusted_similarity=hit.similarity))
-            )
-    latest = [entry for _, _, entry in sorted(completed)]
-    return Briefing(*[entries[:k] for entries in (*sections.values(), latest)])
+        return Entry(words, hit.item, hit.similarity, hit.adjusted_similarity, hit.age_days)
+
+    return Briefing(*[list(starmap(entry, some[:k])) for some in (*sections.values(), completed)])
 
 
 def _field(table: Records | Frame, place: Place, name: str) -> Form:

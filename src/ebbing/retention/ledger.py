@@ -13,7 +13,7 @@ from ebbing.kernels.interface import Floats
 from ebbing.kernels.verdicts import Verdict
 
 # Past this many bytes, evidence goes to an anonymous temporary file.
-MEMORY_LIMIT = 96 * 2**20
+MEMORY_LIMIT = 64 * 2**20
 # What a row of Python objects takes, roughly.
 _OBJECT_BYTES = 100
 
@@ -56,17 +56,25 @@ class Ledger:
             self._file = TemporaryFile()  # noqa: SIM115
             weakref.finalize(self, self._file.close)
         self._pages.append(self._file.seek(0, 2))
-        pickle.dump(evidence, self._file, pickle.HIGHEST_PROTOCOL)
+        for part in (evidence.ids, evidence[1:]):  # the ids are often wanted alone
+            pickle.dump(part, self._file, pickle.HIGHEST_PROTOCOL)
 
     def evidence(self, page: int) -> Evidence:
         kept = self._pages[page]
         if isinstance(kept, Evidence):
             return kept
+        ids, rest = self._load(kept, 2)
+        return Evidence(ids, *rest)
+
+    def page_ids(self, page: int) -> NDArray[Any]:
+        kept = self._pages[page]
+        return kept.ids if isinstance(kept, Evidence) else np.asarray(*self._load(kept, 1))
+
+    def _load(self, position: int, parts: int) -> list[Any]:
         assert self._file is not None
         with self._reading:
-            self._file.seek(kept)
-            loaded: Evidence = pickle.load(self._file)
-        return loaded
+            self._file.seek(position)
+            return [pickle.load(self._file) for _ in range(parts)]
 
     def count(self, first: Verdict, last: Verdict) -> int:
         return sum(int(np.count_nonzero(between(page, first, last))) for page in self.verdicts)
@@ -78,9 +86,9 @@ class Ledger:
                 yield page, rows
 
     def ids(self, first: Verdict, last: Verdict) -> NDArray[Any]:
-        found = [self.evidence(page).ids.take(rows) for page, rows in self.find(first, last)]
+        found = [self.page_ids(page).take(rows) for page, rows in self.find(first, last)]
         if not found:
-            return self.evidence(0).ids[:0].copy() if self._pages else np.empty(0, np.int64)
+            return self.page_ids(0)[:0].copy() if self._pages else np.empty(0, np.int64)
         return np.concatenate(found)
 
     def __reduce__(self) -> tuple[Any, ...]:

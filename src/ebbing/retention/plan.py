@@ -204,7 +204,7 @@ class SweepPlan:
         else:
             wanted = np.fromiter([key], object)
             for page in range(len(self._ledger.verdicts)):
-                ids = self._ledger.evidence(page).ids
+                ids = self._ledger.page_ids(page)
                 is_plain = not ids.dtype.hasobject and isinstance(key, int | np.integer)
                 if len(rows := np.flatnonzero(ids == (key if is_plain else wanted))):
                     return page, int(rows[0])
@@ -216,7 +216,7 @@ class SweepPlan:
         return {
             key: place
             for page in range(len(self._ledger.verdicts))
-            for place, key in enumerate(self._ledger.evidence(page).ids.tolist(), page * 2**32)
+            for place, key in enumerate(self._ledger.page_ids(page).tolist(), page * 2**32)
         }
 
 

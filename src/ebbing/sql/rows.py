@@ -3,12 +3,14 @@
 import dataclasses
 import logging
 from collections.abc import Mapping
+from itertools import compress
 from typing import Any
 
 import numpy as np
 import sqlalchemy as sa
 from numpy.typing import NDArray
 
+from ebbing.inputs._objects import transpose
 from ebbing.inputs.errors import shown
 from ebbing.inputs.fields import Columns
 from ebbing.inputs.forms import floats, objects
@@ -17,6 +19,7 @@ from ebbing.inputs.ids import read_id_argument, read_ids
 from ebbing.inputs.names import tidy
 from ebbing.inputs.numbers import read_number_field
 from ebbing.inputs.times import as_datetime, read_times, resolve
+from ebbing.kernels.interface import Floats
 from ebbing.retention.judge import Judge
 from ebbing.retention.params import DecayParams
 from ebbing.retention.plan import Decision
@@ -24,7 +27,7 @@ from ebbing.retention.sweep import plan_sweep
 from ebbing.sql.database import Database, connect, fetch, transaction
 from ebbing.sql.keys import refuse_duplicate_ids
 from ebbing.sql.stamps import Stamp
-from ebbing.sql.target import Raw, Row, Target
+from ebbing.sql.target import Raw, Target
 from ebbing.sql.writing import BATCH_ROWS
 
 log = logging.getLogger("ebbing.sql")
@@ -67,31 +70,36 @@ def restore(
             )
             with transaction(connection):
                 rows = connection.execute(query.order_by(key).with_for_update()).all()
-                changes = [c for row in rows if (c := _revived(target, stamps, tuple(row)))]
-                if changes:
+                if changes := _revived(target, stamps, list(rows)):
                     connection.execute(_update(target, changes[0]), changes)
             restored += [change["ebbing_id"] for change in changes]
     log.info("%s: restored %d of %d", target.name, len(restored), len(wanted))
     return read_ids(restored, "ids")
 
 
-def _revived(target: Target, stamps: Mapping[str, Stamp], row: Row) -> dict[str, Any] | None:
-    """Return a tombstone's id and new values."""
+def _revived(target: Target, stamps: Mapping[str, Stamp], rows: list[Any]) -> list[dict[str, Any]]:
+    """Return each tombstone's id and new values."""
     judge = target.judge
-    old = dict(zip(target.column, row, strict=True))
-    if np.isnan(_instant(old["evicted_at"], judge.columns)):
-        return None
-    new = {"id": old["id"], "evicted_at": stamps["evicted_at"].nothing()}
+    old = dict(zip(target.column, transpose(rows, len(target.column)), strict=True))
+    new = {"id": old["id"], "evicted_at": [stamps["evicted_at"].nothing()] * len(rows)}
     if "updated_at" in old:
-        new["updated_at"] = stamps["updated_at"](judge.now)
+        new["updated_at"] = [stamps["updated_at"](judge.now)] * len(rows)
     if "expires_at" in old:
-        has_passed = -np.inf < _instant(old["expires_at"], judge.columns) <= judge.now
-        new["expires_at"] = stamps["expires_at"].nothing() if has_passed else old["expires_at"]
+        expiries = zip(old["expires_at"], _instants(old["expires_at"], judge.columns), strict=True)
+        never = stamps["expires_at"].nothing()
+        new["expires_at"] = [never if -np.inf < at <= judge.now else raw for raw, at in expiries]
     if "salience" in old:
-        params = judge.params.get(tidy(old.get("tier")), next(iter(judge.params.values())))
-        is_low = floats(read_number_field([old["salience"]]))[0] < params.salience_default
-        new["salience"] = params.salience_default if is_low else old["salience"]
-    return {f"ebbing_{field}": value for field, value in new.items()}
+        first = next(iter(judge.params.values()))
+        tiers = old.get("tier", [""] * len(rows))
+        defaults = [judge.params.get(tidy(tier), first).salience_default for tier in tiers]
+        saliences = zip(
+            old["salience"], floats(read_number_field(old["salience"])), defaults, strict=True
+        )
+        new["salience"] = [least if value < least else raw for raw, value, least in saliences]
+    names = [f"ebbing_{field}" for field in new]
+    is_tombstone = ~np.isnan(_instants(old["evicted_at"], judge.columns))
+    changes = compress(zip(*new.values(), strict=True), is_tombstone)
+    return [dict(zip(names, values, strict=True)) for values in changes]
 
 
 def _update(target: Target, change: Mapping[str, Any]) -> sa.Update:
@@ -137,7 +145,7 @@ def explain(
         return plan.explain(records[0]["id"])
 
     decision = decide(judge.now, own)
-    evicted_at = _instant(records[0].get("evicted_at"), columns)
+    evicted_at = _instants([records[0].get("evicted_at")], columns).item()
     if not np.isfinite(evicted_at):
         return decision
     then = decide(evicted_at, dataclasses.replace(own, evicted_at=None, due_at=None))
@@ -148,5 +156,5 @@ def explain(
     return dataclasses.replace(decision, reason=reason, explanation=then.explanation)
 
 
-def _instant(value: Any, columns: Columns) -> float:
-    return float(resolve(read_times([value], columns.unit, columns._zone))[0][0])
+def _instants(values: list[Any], columns: Columns) -> Floats:
+    return resolve(read_times(values, columns.unit, columns._zone))[0]

@@ -8,7 +8,7 @@ import numpy as np
 
 from ebbing.inputs._objects import transpose
 from ebbing.ranking.index import Index
-from ebbing.store.records import COMPONENT, IN_CLIENT, client_range
+from ebbing.store.records import COMPONENT
 
 # A process that has fallen further behind than this loads its indexes afresh.
 CHANGES_KEPT = 100_000
@@ -33,14 +33,13 @@ class Mirror:
         index = self._index
         if index is None or (first_change or 0) > self._last_change + 1:
             index = Index(self._dim)
-            addresses = client_range(self._client)
-            own = "SELECT count(*) FROM memories WHERE address >= ? AND address < ?"
-            (count,) = db.execute(own, addresses).fetchone()
+            own = "FROM memories WHERE client = ?"
+            (count,) = db.execute(f"SELECT count(*) {own}", (self._client,)).fetchone()
             index.reserve(count)
             if 2 * count > last_id:  # most rows are this client's, and a plain scan is quicker
                 self._load(db, index, "true", ())
-            else:
-                self._load(db, index, IN_CLIENT, addresses)
+            else:  # the subquery has the rows read in the order in which they lie
+                self._load(db, index, f"id IN (SELECT id {own})", (self._client,))
         else:
             if last_change > self._last_change:
                 changed = "SELECT memory_id FROM changes WHERE number > ?"

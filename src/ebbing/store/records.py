@@ -78,15 +78,6 @@ def key_of(address: str) -> str:
     return address.partition("/")[2]
 
 
-# Goes through the index of addresses, and then the rows in the order in which they lie.
-IN_CLIENT = "id IN (SELECT id FROM memories WHERE address >= ? AND address < ?)"
-
-
-def client_range(client: str) -> tuple[str, str]:
-    prefix = prefix_of(client)
-    return prefix, prefix[:-1] + chr(ord("/") + 1)
-
-
 def memories(db: sqlite3.Connection, where: str, values: Sequence[Any]) -> list[Memory]:
     columns = ", ".join(["address", *Memory._fields[1:]])
     found = []

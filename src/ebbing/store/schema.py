@@ -39,6 +39,7 @@ _SCHEMA = [
         embedding BLOB NOT NULL
     )""",
     "CREATE INDEX memories_due ON memories (due_at)",
+    "CREATE INDEX memories_by_type ON memories (client, memory_type, created_at)",
     "CREATE INDEX memories_done ON memories (client, completed_at) WHERE completed_at IS NOT NULL",
     """CREATE TABLE ancestors (
         memory_id INTEGER NOT NULL REFERENCES memories (id) ON DELETE CASCADE,

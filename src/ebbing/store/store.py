@@ -334,12 +334,12 @@ class Store:
         self, memory_type: str, client: str, k: int, *, is_open: bool = False
     ) -> list[Memory]:
         where = (
-            f"{records.IN_CLIENT} AND memory_type = ? AND evicted_at IS NULL"
+            "client = ? AND memory_type = ? AND evicted_at IS NULL"
             f"{' AND completed_at IS NULL' * is_open} ORDER BY created_at DESC, id DESC LIMIT ?"
         )
         name = tidy(read_text(memory_type, "memory_type"))
         with self._transaction() as db:
-            return records.memories(db, where, (*records.client_range(client), name, k))
+            return records.memories(db, where, (read_text(client, "client"), name, k))
 
     def _set(self, key: str, client: str, column: str, value: Any) -> None:
         with self._transaction("IMMEDIATE") as db:
