@@ -39,4 +39,4 @@ def _ratio(name, entry, ours):
     text = f"{name} {ratio:.{0 if ratio > 20 else 1 if ratio > 4 else 2}f}x"
     if target is None:
         return text
-    return f"{text} ({target:.2g})" if ratio >= target else f"**{text} ({target:.2g}, missed)**"
+    return f"{text} ({target:.3g})" if ratio >= target else f"**{text} ({target:.3g}, missed)**"

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import tracemalloc
 from datetime import UTC, datetime, timedelta
 
 import numpy as np
@@ -67,6 +68,17 @@ def python(code, *args, **environment):
         timeout=300,
         check=False,
     )
+
+
+def peak_bytes(call):
+    """The less of two tries, since one of Python's own tables may happen to grow during either."""
+    peaks = []
+    for _ in range(2):
+        tracemalloc.start()
+        call()
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    return min(peaks)
 
 
 def memory(id, days_old=100, **fields):

@@ -44,7 +44,7 @@ def test_rerank(rows):
 def test_briefing(rows):
     hits = [hit | {"text": "text", "completed_at": None} for hit in dicts(rows)]
 
-    def by_hand():
+    def in_python():
         sections = {name: [] for name in CURVES}
         for score, _, hit in plain([hit for hit in hits if not hit["completed_at"]], data.NOW):
             sections[hit["memory_type"]].append(score)
@@ -54,7 +54,7 @@ def test_briefing(rows):
         OURS: lambda: [
             e.adjusted_similarity for e in ebbing.briefing(hits, now=data.NOW).key_decisions
         ],
-        "Python": by_hand,
+        "Python": in_python,
     }
 
 

@@ -15,7 +15,7 @@ SHARP = Exponential(10, floor=0)
 VECTORS, CREATED = [[1, 0], [4, 3], [1, 0]], [ago(100), ago(5), ago(1)]
 
 
-def test_recall_and_mrr_by_hand():
+def test_recall_and_mrr_of_a_worked_example():
     report = backtest.ranking(
         VECTORS, CREATED, [[1, 0]] * 2, [ago(0), ago(3)], [[0, 1], {1}], candidates=[SHARP], k=2
     )

@@ -14,7 +14,13 @@ from tests.sql.tables import Database, ago, row, tombstone
 
 pytestmark = pytest.mark.one_level
 
-COMMAND = [sys.executable, "-c", "import sys, ebbing.cli; sys.exit(ebbing.cli.main())"]
+# A shell starts background jobs with Ctrl-C ignored, so it is turned back on.
+MAIN = """
+import signal, sys, ebbing.cli
+signal.signal(signal.SIGINT, signal.default_int_handler)
+sys.exit(ebbing.cli.main())
+"""
+COMMAND = [sys.executable, "-c", MAIN]
 
 
 @pytest.fixture

@@ -20,8 +20,7 @@ import pytz
 
 import ebbing
 from ebbing import Columns
-from tests.helpers import NOW, TYPES, ago, memory, python
-from tests.kernels.test_memory import peak_bytes
+from tests.helpers import NOW, TYPES, ago, memory, peak_bytes, python
 
 ROWS = [
     memory(

@@ -8,22 +8,11 @@ import numpy as np
 import pytest
 
 import ebbing
-from tests.helpers import NOW, layouts, memory
+from tests.helpers import NOW, layouts, memory, peak_bytes
 
 pytestmark = pytest.mark.one_level
 
 STRESS = bool(os.environ.get("EBBING_STRESS"))
-
-
-def peak_bytes(call):
-    """The less of two tries, since one of Python's own tables may happen to grow during either."""
-    peaks = []
-    for _ in range(2):
-        tracemalloc.start()
-        call()
-        peaks.append(tracemalloc.get_traced_memory()[1])
-        tracemalloc.stop()
-    return min(peaks)
 
 
 @pytest.mark.parametrize("dtype", ["f8", "f4", "i2"])

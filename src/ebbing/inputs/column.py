@@ -96,7 +96,7 @@ def _from_masked(array: Any, name: str) -> Form | None:
         return _from_array(np.asarray(array), name)
     form = _from_array(np.asarray(np.ma.getdata(array)), name)
     mask = np.ma.getmask(array)
-    if form is None or mask is np.ma.nomask:
+    if form is None or not mask.any():
         return form
     if isinstance(form, np.ndarray):
         return Column(Piece(form, np.asarray(mask)))

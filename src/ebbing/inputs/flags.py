@@ -8,7 +8,7 @@ import numpy as np
 
 from ebbing.inputs.forms import Coded, Form, Numeric, floats
 from ebbing.inputs.names import as_coded, tidy
-from ebbing.inputs.numbers import read_number_field
+from ebbing.inputs.numbers import read_number_field, read_number_list
 from ebbing.inputs.times import read_times, resolve
 from ebbing.kernels.interface import UNREADABLE, Floats
 
@@ -22,7 +22,7 @@ def read_flag_field(form: Form) -> Numeric:
     if not isinstance(form, list | Coded):
         return read_number_field(form)
     coded = as_coded(form)
-    return coded.spread(floats(read_number_field(list(map(_spelled_out, coded.labels)))), math.nan)
+    return coded.spread(read_number_list(list(map(_spelled_out, coded.labels))), math.nan)
 
 
 def read_flag_or_time_field(form: Form, unit: str, tz: tzinfo) -> Floats:

@@ -175,10 +175,11 @@ def tidy_names(list labels, clean, /):
 
 
 cdef bint is_tidy(label) except -1:
-    if type(label) is not str:
+    if type(label) is not str or not PyUnicode_IS_COMPACT_ASCII(label):
         return False
-    cdef Py_UCS4 letter
-    for letter in <str>label:
-        if not ("a" <= letter <= "z" or letter == "_"):
+    cdef const char* letters = <const char*>PyUnicode_DATA(label)
+    cdef Py_ssize_t i
+    for i in range(PyUnicode_GET_LENGTH(label)):
+        if not (ord("a") <= letters[i] <= ord("z") or letters[i] == ord("_")):
             return False
     return True

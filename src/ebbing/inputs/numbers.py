@@ -11,7 +11,7 @@ from ebbing.inputs import _objects
 from ebbing.inputs.column import as_column, as_form, is_null, single
 from ebbing.inputs.errors import located
 from ebbing.inputs.forms import Coded, Form, Numeric, dtype_of, floats, objects
-from ebbing.kernels.interface import UNREADABLE, Column, Piece, Source
+from ebbing.kernels.interface import UNREADABLE, Column, Floats, Piece, Source
 
 _DAY = timedelta(days=1)
 
@@ -42,12 +42,16 @@ def read_numbers(values: Any, name: str, *, days: bool = False) -> Source:
 def read_number_field(form: Form) -> Numeric:
     """Read a table's field, where a number may be saved as text and junk is UNREADABLE."""
     if isinstance(form, list):
-        return _objects.numbers(form, _field_number)
+        return read_number_list(form)
     if isinstance(form, Coded):
-        return form.spread(_objects.numbers(form.labels, _field_number), np.nan)
+        return form.spread(read_number_list(form.labels), np.nan)
     if dtype_of(form).kind in "mM":
         return np.where(np.isnan(floats(form)), np.nan, UNREADABLE)
     return form
+
+
+def read_number_list(values: list[Any]) -> Floats:
+    return _objects.numbers(values, _field_number)
 
 
 def read_mask(values: Any, name: str) -> Source:

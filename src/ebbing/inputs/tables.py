@@ -24,6 +24,8 @@ class AbsentFields(ValueError):
 class Records:
     """A list of dicts or objects. Fields are read from `records`, and `items` are handed back."""
 
+    __slots__ = ("items", "records")
+
     def __init__(self, records: list[Any]) -> None:
         self.records = self.items = records
 

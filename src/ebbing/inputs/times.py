@@ -15,7 +15,7 @@ from ebbing.inputs.column import as_form, is_null, single, value_at
 from ebbing.inputs.errors import located
 from ebbing.inputs.forms import Coded, Form, Numeric, Zoned, dtype_of, floats
 from ebbing.inputs.hints import Many, Time
-from ebbing.inputs.numbers import read_number_field, stripped
+from ebbing.inputs.numbers import read_number_list, stripped
 from ebbing.inputs.zones import read_zone, to_utc
 from ebbing.kernels import threads
 from ebbing.kernels.interface import (
@@ -208,4 +208,4 @@ def _clean(value: Any) -> datetime | float:
                 return datetime.fromisoformat(f"{day}T{clock}{zone}" if clock else day)
             except ValueError:
                 return UNREADABLE
-    return float(floats(read_number_field([value]))[0])
+    return float(read_number_list([value])[0])

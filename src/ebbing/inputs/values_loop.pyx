@@ -1,6 +1,7 @@
 # Lists of numbers and of times. Whatever is unusual goes to a Python function, `clean`.
 
 from cpython cimport datetime as dt
+from cpython.exc cimport PyErr_CheckSignals
 from cpython.float cimport PyFloat_AS_DOUBLE, PyFloat_Check
 from cpython.long cimport PyLong_AsLongLongAndOverflow, PyLong_Check
 from cpython.unicode cimport PyUnicode_GET_LENGTH, PyUnicode_READ_CHAR
@@ -94,6 +95,8 @@ def instants(list values, tz, clean, /):
     cdef bint has_moments = False
     cdef double number = NAN
     for row in range(rows):
+        if row & 0xFFFF == 0xFFFF:
+            PyErr_CheckSignals()
         value = values[row]
         if type(value) is str and looks_iso(<str>value):
             try:

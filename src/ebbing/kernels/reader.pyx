@@ -25,6 +25,7 @@ cdef struct Run:
     Layout missing  # its data is NULL if there is no mask
     const uint8_t* present_bits
     Py_ssize_t first_bit
+    bint in_place  # plain float64, which needs no converting
 
 cdef uint64_t[32] BIT = [1 << bit for bit in range(32)]
 
@@ -91,28 +92,35 @@ cdef void* data_of(cnp.ndarray array, int dtype, Py_ssize_t size) except NULL:
 
 
 cdef void mark_nulls(const Run* run, Py_ssize_t start, Py_ssize_t n, double* out) noexcept nogil:
-    cdef Py_ssize_t i, done, count, bit
+    cdef uint8_t[BLOCK] packed
+    cdef const uint8_t* missing
+    cdef Py_ssize_t i, done, count, bit, last
     cdef uint64_t word
-    cdef double[BLOCK] missing
     if run.missing.data != NULL:
-        convert(&run.missing, start, n, missing)
+        missing = <const uint8_t*>run.missing.data + start * run.missing.stride
+        if run.missing.stride != 1:
+            gather(<const char*>missing, run.missing.stride, 1, n, <char*>packed)
+            missing = packed
         for i in range(n):
-            out[i] = NAN if missing[i] > 0.0 else out[i]
+            out[i] = NAN if missing[i] else out[i]
     if run.present_bits != NULL:
         for done in range(0, n, 32):
             count = min(32, n - done)
             bit = run.first_bit + start + done
             word = 0
-            for i in range(((bit & 7) + count + 7) >> 3):
-                word |= <uint64_t>run.present_bits[(bit >> 3) + i] << (8 * i)
+            for i in range(5):  # never past the byte that holds the last row
+                last = min((bit >> 3) + i, (bit + count - 1) >> 3)
+                word |= <uint64_t>run.present_bits[last] << 8 * i
             word >>= bit & 7
-            for i in range(count):
+            # The block has spare places, so a whole 32 are always marked.
+            for i in range(32):
                 out[done + i] = out[done + i] if word & BIT[i] else NAN
 
 
 @cython.final
 @cython.no_gc
 @cython.internal
+@cython.freelist(8)
 cdef class Reader:
     cdef object source  # keeps the memory alive
     cdef Check check
@@ -120,12 +128,11 @@ cdef class Reader:
     cdef Run* runs
     cdef Py_ssize_t run_count  # 0 for a constant, which fills the block once
     cdef double divisor
-    cdef bint in_place
     cdef bint trusted
     cdef Py_ssize_t bad_row
     cdef double bad_value
     cdef double* block
-    cdef double[BLOCK + 8] storage
+    cdef double[BLOCK + 32 + 8] storage
 
     def __dealloc__(self):
         if self.runs != &self.only:
@@ -140,6 +147,7 @@ cdef class Reader:
         run.stop = run.start + cnp.PyArray_DIM(values, 0)
         run.missing.data = NULL
         run.present_bits = NULL
+        run.in_place = is_packed(&run.layout, b"f", 8) and self.divisor == 1.0
         self.run_count += 1
         return 0
 
@@ -151,9 +159,10 @@ cdef class Reader:
         for values, missing, present_bits, first_bit in pieces:
             run = self.runs + self.run_count
             self.add_run(values)
+            run.in_place &= missing is None and present_bits is None
             if missing is not None:
-                if missing.shape != values.shape:
-                    raise ValueError("a column's mask must have the shape of its values")
+                if missing.shape != values.shape or missing.itemsize != 1:
+                    raise ValueError("a column's mask must have a byte for each value")
                 run.missing = layout_of(missing)
             if present_bits is not None:
                 run.first_bit = first_bit
@@ -176,10 +185,10 @@ cdef class Reader:
         """Return at most BLOCK values, unchecked. They last until the next call."""
         if self.run_count == 0:
             return self.block
-        if self.in_place:
-            return <const double*>self.only.layout.data + start
-
         cdef const Run* run = self.run_at(start)
+        if run.in_place and start + n <= run.stop:
+            return <const double*>run.layout.data + (start - run.start)
+
         cdef Py_ssize_t i, count, done = 0
         while done < n:
             count = min(n - done, run.stop - start - done)
@@ -245,7 +254,6 @@ cdef Reader reader(source, Py_ssize_t rows, Check check):
     if cnp.PyArray_Check(source):
         self.runs = &self.only
         self.add_run(source)
-        self.in_place = is_packed(&self.only.layout, b"f", 8)
     else:
         self.source = source.pieces
         self.divisor = source.divisor

@@ -11,7 +11,7 @@ from libc.string cimport memcpy
 cdef enum:
     MAX_AHEAD = 24  # rows
     # Rows wait for their low bits in groups, so that the cache misses overlap.
-    GROUP = 32
+    GROUP = 16
 
 # The rows of a block, or some from several blocks.
 cdef struct Rows:
@@ -242,7 +242,9 @@ cdef class Scan:
         for i in range(found):
             at = chosen[i]
             if bound[at] >= query.best.last.score:
-                self.in_full(query, at, query.row[chosen[min(i + 2, found - 1)]])
+                # When this many get through, the next ones tend to lie just beyond.
+                row = query.row[chosen[i + 3]] if i + 3 < found else query.row[at] + 3 * (found > 8)
+                self.in_full(query, at, row)
 
     cdef inline void in_full(self, Query* query, Py_ssize_t at, Py_ssize_t later) noexcept nogil:
         cdef Py_ssize_t row = query.row[at], dim = self.stored.dim

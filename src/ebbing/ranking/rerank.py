@@ -13,7 +13,7 @@ from ebbing.inputs.fields import Columns, require_columns
 from ebbing.inputs.forms import Form, floats
 from ebbing.inputs.hints import Days, Time
 from ebbing.inputs.names import read_names
-from ebbing.inputs.numbers import read_number_field
+from ebbing.inputs.numbers import read_number_field, read_number_list
 from ebbing.inputs.parameters import ANY_NUMBER, read_choice, read_number
 from ebbing.inputs.tables import Records, as_table, read_fields
 from ebbing.inputs.times import read_now, read_times, resolve, time_error
@@ -125,9 +125,7 @@ def _wanted(policy: Policy, columns: Columns) -> list[str]:
 
 
 def _similarities(form: Form, distance: str | None) -> Floats:
-    values = read_number_field(form)
-    if type(form) is not list or not isinstance(values, np.ndarray):
-        values = floats(values)
+    values = read_number_list(form) if isinstance(form, list) else floats(read_number_field(form))
     if distance is None:
         return values
     with np.errstate(over="ignore"):
@@ -135,8 +133,9 @@ def _similarities(form: Form, distance: str | None) -> Floats:
 
 
 def _ages(created: Form, now: Any, columns: Columns, missing_age_days: Any) -> Floats:
-    times = read_times(created, columns.unit, columns._zone)
-    ages, _ = resolve(times, read_now(now, columns.unit, columns._zone))
+    unit, zone = columns.unit, columns._zone
+    times = read_times(created, unit, zone)
+    ages, _ = resolve(times, read_now(now, unit, zone))
     if missing_age_days is not None:
         days = read_number(missing_age_days, "missing_age_days", ANY_NUMBER)
         # An unreadable date has a NaN age too, but is not missing.

@@ -13,11 +13,11 @@ from numpy.typing import NDArray
 from ebbing.inputs._objects import transpose
 from ebbing.inputs.errors import shown
 from ebbing.inputs.fields import Columns
-from ebbing.inputs.forms import floats, objects
+from ebbing.inputs.forms import objects
 from ebbing.inputs.hints import Time
 from ebbing.inputs.ids import read_id_argument, read_ids
 from ebbing.inputs.names import tidy
-from ebbing.inputs.numbers import read_number_field
+from ebbing.inputs.numbers import read_number_list
 from ebbing.inputs.times import as_datetime, read_times, resolve
 from ebbing.kernels.interface import Floats
 from ebbing.retention.judge import Judge
@@ -92,9 +92,7 @@ def _revived(target: Target, stamps: Mapping[str, Stamp], rows: list[Any]) -> li
         first = next(iter(judge.params.values()))
         tiers = old.get("tier", [""] * len(rows))
         defaults = [judge.params.get(tidy(tier), first).salience_default for tier in tiers]
-        saliences = zip(
-            old["salience"], floats(read_number_field(old["salience"])), defaults, strict=True
-        )
+        saliences = zip(old["salience"], read_number_list(old["salience"]), defaults, strict=True)
         new["salience"] = [least if value < least else raw for raw, value, least in saliences]
     names = [f"ebbing_{field}" for field in new]
     is_tombstone = ~np.isnan(_instants(old["evicted_at"], judge.columns))

@@ -112,6 +112,9 @@ def open_file(file: Path) -> sqlite3.Connection:
                 for statement in _SCHEMA if _is_new(connection, file) else ():
                     connection.execute(statement)
         _use_write_ahead_log(connection)
+        # Up to 32 MB, so that a bulk write does not push its own indexes out to the log.
+        connection.execute("PRAGMA cache_size = -32768")
+        connection.execute("PRAGMA temp_store = MEMORY")
     except BaseException as error:
         if connection is not None:
             connection.close()
