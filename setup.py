@@ -23,7 +23,9 @@ else:
     COMMON = ["-O3", "-ffp-contract=off", "-fno-trapping-math", "-fno-math-errno", "-fno-wrapv"]
     COMMON += ["-g0"]
     if PLATFORM.startswith("linux") and "clang" not in COMPILER:
-        # Otherwise gcc turns each clamp into a branch of constants, and unrolls whole blocks.
+        # Otherwise gcc turns each clamp into a branch of constants, unrolls whole blocks, and
+        # clears registers through memory.
+        COMMON += ["-fno-tree-loop-distribute-patterns"]
         COMMON += ["-fno-tree-pre", "-fno-thread-jumps", "--param=max-completely-peel-times=4"]
     LEVELS = {
         "avx2": ["-march=x86-64-v3"],

@@ -1,6 +1,7 @@
 """A race times Ebbing and its peers on the same input, and checks that their answers agree."""
 
 import gc
+import time
 from dataclasses import dataclass
 from typing import Any
 
@@ -71,6 +72,8 @@ def race(title, peers, *, cases=({},), levels=False, rounds=None):
                 _current.clear()
                 gc.collect()
                 _current.update(key=(build, arguments), contenders=build(**arguments))
+                if arguments.get("rows", 0) >= 10_000_000:
+                    time.sleep(3)  # the system is still busy with the memory just used and freed
             _time(benchmark, name, rounds)
 
         return test

@@ -8,6 +8,10 @@ from libc.stdint cimport int64_t
 
 from ebbing.kernels import interface
 
+
+cdef extern from *:
+    const double NO_FRACTION "4503599627370496.0"  # 2^52: from here up a float64 is whole
+
 cdef double MICROS_PER_DAY = interface.MICROS_PER_DAY
 cdef double YEAR_1 = interface.YEAR_1
 cdef double YEAR_1971 = interface.YEAR_1971
@@ -15,8 +19,7 @@ cdef double YEAR_10000 = interface.YEAR_10000
 
 
 cdef inline double whole(double x) noexcept nogil:
-    # From 2^52 up there is no fraction left to round.
-    cdef double shift = copysign(4503599627370496.0, x) if fabs(x) < 4503599627370496.0 else 0.0
+    cdef double shift = copysign(NO_FRACTION, x) if fabs(x) < NO_FRACTION else 0.0
     return (x + shift) - shift
 
 
@@ -53,17 +56,19 @@ cdef class Clock:
         cdef double* out = self.block
         cdef Py_ssize_t i
         cdef int64_t unusual = 0
-        cdef double usual_low = at_least(low, 1.0)
+        # Nearly every time is a null or lies from 1971 to 2112, where rounding takes two steps.
+        cdef double usual_low = YEAR_1971
         for i in range(n):
-            micros = whole(ticks[i] * scale)
-            out[i] = micros
-            unusual |= -1 if (micros < usual_low) | (micros >= high) else 0
+            micros = ticks[i] * scale
+            out[i] = (micros + NO_FRACTION) - NO_FRACTION
+            unusual |= -1 if (micros < usual_low) | (micros >= NO_FRACTION) else 0
         self.unreadable = False
         if not unusual:
             return out
 
         for i in range(n):
-            out[i] = NAN if (ticks[i] == 0.0) | (out[i] == year_1) else out[i]
+            micros = whole(ticks[i] * scale)
+            out[i] = NAN if (ticks[i] == 0.0) | (micros == year_1) else micros
         for i in range(n):
             out[i] = -INFINITY if (out[i] < low) | (out[i] >= high) else out[i]
         self.unreadable = any_breaks(Limits(-DBL_MAX, INFINITY, True), out, n)

@@ -41,40 +41,42 @@ cdef inline void fold(float* lanes, float* out) noexcept nogil:
 
 
 cdef inline void accumulate(
-    const float* row, const float* query, const float* mask, const char* ahead,
-    float* products, float* squares,
+    const float* row, const float* query, const char* ahead, float* products, float* squares,
+    bint is_masked, const float* mask,
 ) noexcept nogil:
     cdef float x
     cdef Py_ssize_t j
     prefetch(ahead)
     prefetch(ahead + 64)
     for j in range(LANES):
-        x = row[j] if mask == NULL else row[j] * mask[j]
+        x = row[j] * mask[j] if is_masked else row[j]
         products[j] = multiply_add(x, query[j], products[j])
         squares[j] = multiply_add(x, x, squares[j])
 
 
 cdef inline void partial_sums(
-    const float* row, const float* query, Py_ssize_t dim, const float* masks, const char* ahead,
-    float* products_out, float* squares_out,
+    const float* row, const float* query, Py_ssize_t dim, const char* ahead,
+    float* products_out, float* squares_out, bint is_masked, const float* masks,
 ) noexcept nogil:
     """Write PARTIALS sums of row * query and, unless there is nowhere to, of row * row.
 
-    `masks`, if there are any, weigh the first LANES components and then the last.
+    If `is_masked`, `masks` weigh the first LANES components and then the last.
     """
     cdef float[LANES] products
     cdef float[LANES] squares
-    cdef Py_ssize_t j, done = 0, stop = dim if masks == NULL else dim - LANES
+    cdef Py_ssize_t j, done = 0, stop = dim - LANES if is_masked else dim
     for j in range(LANES):
         products[j] = squares[j] = 0.0
-    if masks != NULL:
-        accumulate(row, query, masks, ahead, products, squares)
+    if is_masked:
+        accumulate(row, query, ahead, products, squares, True, masks)
         done = LANES
     while done + LANES <= stop:
-        accumulate(row + done, query + done, NULL, ahead + 4 * done, products, squares)
+        accumulate(row + done, query + done, ahead + 4 * done, products, squares, False, NULL)
         done += LANES
-    if masks != NULL:
-        accumulate(row + done, query + done, masks + LANES, ahead + 4 * done, products, squares)
+    if is_masked:
+        accumulate(
+            row + done, query + done, ahead + 4 * done, products, squares, True, masks + LANES
+        )
     fold(products, products_out)
     for j in range(stop - done):
         products_out[j % PARTIALS] += row[done + j] * query[done + j]
@@ -93,7 +95,7 @@ cdef inline float product_of(
     const float* row, const float* query, Py_ssize_t dim, const void* ahead
 ) noexcept nogil:
     cdef float[PARTIALS] products
-    partial_sums(row, query, dim, NULL, <const char*>ahead, products, NULL)
+    partial_sums(row, query, dim, <const char*>ahead, products, NULL, False, NULL)
     return total(products)
 
 
@@ -243,12 +245,12 @@ cdef class Matrix:
             if self.shift and 0 < at < self.rows - 1:
                 partial_sums(
                     <const float*>self.address(at) - self.shift, self.shifted_query, dim + LANES,
-                    self.masks, ahead, &products[i * PARTIALS], &squares[i * PARTIALS],
+                    ahead, &products[i * PARTIALS], &squares[i * PARTIALS], True, self.masks,
                 )
             else:
                 partial_sums(
                     self.singles(at), query.values, dim,
-                    NULL, ahead, &products[i * PARTIALS], &squares[i * PARTIALS],
+                    ahead, &products[i * PARTIALS], &squares[i * PARTIALS], False, NULL,
                 )
         for i in range(n):
             square[i] = total(&squares[i * PARTIALS])
