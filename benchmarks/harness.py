@@ -72,16 +72,14 @@ def race(title, peers, *, cases=({},), levels=False, rounds=None):
                 _current.clear()
                 gc.collect()
                 _current.update(key=(build, arguments), contenders=build(**arguments))
-                if arguments.get("rows", 0) >= 10_000_000:
-                    time.sleep(3)  # the system is still busy with the memory just used and freed
-            _time(benchmark, name, rounds)
+            _time(benchmark, name, rounds, is_threaded=arguments.get("workers", 1) > 1)
 
         return test
 
     return decorate
 
 
-def _time(benchmark, name, rounds):
+def _time(benchmark, name, rounds, *, is_threaded):
     level = kernels.level
     is_ours = name not in _current["contenders"] or name == OURS
     contender = _current["contenders"][OURS if is_ours else name]
@@ -89,6 +87,10 @@ def _time(benchmark, name, rounds):
         kernels.use(name.split()[-1])
     try:
         call = getattr(contender, "call", contender)
+        # A virtual machine is slow to give back an idle core, and memory that it has reclaimed.
+        warm_until = time.monotonic() + is_threaded * min(2, 4 * benchmark._max_time)
+        while time.monotonic() < warm_until:
+            call()
         if isinstance(contender, Fresh):
             result = benchmark.pedantic(
                 call, setup=lambda: ((contender.setup(),), {}), rounds=rounds
