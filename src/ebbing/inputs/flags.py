@@ -9,7 +9,7 @@ import numpy as np
 from ebbing.inputs.forms import Coded, Form, Numeric, floats
 from ebbing.inputs.names import as_coded, tidy
 from ebbing.inputs.numbers import read_number_field, read_number_list
-from ebbing.inputs.times import read_times, resolve
+from ebbing.inputs.times import instants_of
 from ebbing.kernels.interface import UNREADABLE, Floats
 
 _WORDS = {
@@ -30,7 +30,7 @@ def read_flag_or_time_field(form: Form, unit: str, tz: tzinfo) -> Floats:
     flags = floats(read_flag_field(form))
     is_other = ~(np.isnan(flags) | (flags == 0) | (flags == 1))
     if is_other.any():
-        instants = resolve(read_times(form, unit, tz))[0][is_other]
+        instants = instants_of(form, unit, tz)[is_other]
         flags[is_other] = np.where(instants == UNREADABLE, UNREADABLE, ~np.isnan(instants))
     return flags
 

@@ -93,7 +93,7 @@ def read_now(now: Any, unit: str | None = None, tz: tzinfo = UTC) -> float:
     if isinstance(now, datetime):
         instant = _objects.instant(now, tz)
     else:
-        instant = resolve(read_times([single(now)], unit or "s", tz))[0].item()
+        instant = instants_of([single(now)], unit or "s", tz).item()
     if not math.isfinite(instant) or instant == 0:
         raise time_error("now", None, now, unit)
     return instant
@@ -105,7 +105,7 @@ def read_instants(
     """Read an argument in which every time must be there. One time gives an array of one."""
     form, unit = as_form(values, name), None if unit is None else read_unit(unit)
     column = [single(values)] if form is None else form
-    instants, _ = resolve(read_times(column, unit or "s", read_zone(tz)))
+    instants = instants_of(column, unit or "s", read_zone(tz))
     if not (is_dated := np.isfinite(instants)).all():
         row = int(np.argmin(is_dated))
         raise time_error(name, None if form is None else row, value_at(column, row), unit)
@@ -123,7 +123,7 @@ def read_times(form: Form, unit: str, tz: tzinfo) -> Times:
             return times
         return Times(np.where(np.isnan(epochs), moments, resolve(times)[0]))
     if isinstance(form, Coded):
-        return Times(form.spread(resolve(read_times(form.labels, unit, tz))[0], np.nan))
+        return Times(form.spread(instants_of(form.labels, unit, tz), np.nan))
 
     kind = dtype_of(form).kind
     if kind in "fiu":
@@ -141,6 +141,11 @@ def resolve(times: Times, now: float | None = None) -> tuple[Floats, int]:
         return result, kernels.active.read_times(times, now, result, 0, 1)
     bad_rows = threads.run(partial(kernels.active.read_times, times, now, result), len(result))
     return result, next((row for row in bad_rows if row >= 0), -1)
+
+
+def instants_of(form: Form, unit: str, tz: tzinfo) -> Floats:
+    """Read a column of times, refusing none: NaN where missing, UNREADABLE where bad."""
+    return resolve(read_times(form, unit, tz))[0]
 
 
 def as_datetime(instant: float) -> datetime:

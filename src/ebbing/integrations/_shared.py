@@ -5,7 +5,6 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, PlainSerializer
 
-from ebbing.inputs._objects import pluck
 from ebbing.inputs.fields import Columns, Path, require_columns
 from ebbing.inputs.forms import Form
 from ebbing.inputs.tables import Records
@@ -31,10 +30,10 @@ class Scored(Records):
     """Items whose fields are in their `metadata`, and whose similarities are beside them."""
 
     def __init__(self, items: list[Any], scores: list[Any], columns: Columns) -> None:
-        self.records = [item.metadata for item in items]
+        super().__init__([item.metadata for item in items])
         self.items = items
         self._scores = scores
         self._path = columns._paths.get("similarity")
 
     def find(self, path: Path) -> Form | None:
-        return self._scores if path is self._path else pluck(self.records, path)
+        return self._scores if path is self._path else super().find(path)

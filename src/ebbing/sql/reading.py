@@ -10,7 +10,6 @@ import numpy as np
 import sqlalchemy as sa
 from numpy.typing import NDArray
 
-from ebbing.inputs._objects import transpose
 from ebbing.inputs.ids import read_ids
 from ebbing.kernels.interface import MICROS_PER_DAY
 from ebbing.kernels.verdicts import LAST_AT_RISK, Verdict
@@ -101,7 +100,7 @@ class Reading:
 
 
 def judged(target: Target, rows: list[Row]) -> Iterator[tuple[NDArray[np.uint8], Evidence]]:
-    forms = dict(zip(target.column, transpose(rows, len(target.column)), strict=True))
+    forms = target.by_field(rows)
     return target.judge.pages(read_ids(forms["id"], "id"), forms)
 
 

@@ -10,7 +10,6 @@ import numpy as np
 import sqlalchemy as sa
 from numpy.typing import NDArray
 
-from ebbing.inputs._objects import transpose
 from ebbing.inputs.errors import shown
 from ebbing.inputs.fields import Columns
 from ebbing.inputs.forms import objects
@@ -18,8 +17,7 @@ from ebbing.inputs.hints import Time
 from ebbing.inputs.ids import read_id_argument, read_ids
 from ebbing.inputs.names import tidy
 from ebbing.inputs.numbers import read_number_list
-from ebbing.inputs.times import as_datetime, read_times, resolve
-from ebbing.kernels.interface import Floats
+from ebbing.inputs.times import as_datetime
 from ebbing.retention.judge import Judge
 from ebbing.retention.params import DecayParams
 from ebbing.retention.plan import Decision
@@ -80,12 +78,12 @@ def restore(
 def _revived(target: Target, stamps: Mapping[str, Stamp], rows: list[Any]) -> list[dict[str, Any]]:
     """Return each tombstone's id and new values."""
     judge = target.judge
-    old = dict(zip(target.column, transpose(rows, len(target.column)), strict=True))
+    old = target.by_field(rows)
     new = {"id": old["id"], "evicted_at": [stamps["evicted_at"].nothing()] * len(rows)}
     if "updated_at" in old:
         new["updated_at"] = [stamps["updated_at"](judge.now)] * len(rows)
     if "expires_at" in old:
-        expiries = zip(old["expires_at"], _instants(old["expires_at"], judge.columns), strict=True)
+        expiries = zip(old["expires_at"], target.instants(old["expires_at"]), strict=True)
         never = stamps["expires_at"].nothing()
         new["expires_at"] = [never if -np.inf < at <= judge.now else raw for raw, at in expiries]
     if "salience" in old:
@@ -95,7 +93,7 @@ def _revived(target: Target, stamps: Mapping[str, Stamp], rows: list[Any]) -> li
         saliences = zip(old["salience"], read_number_list(old["salience"]), defaults, strict=True)
         new["salience"] = [least if value < least else raw for raw, value, least in saliences]
     names = [f"ebbing_{field}" for field in new]
-    is_tombstone = ~np.isnan(_instants(old["evicted_at"], judge.columns))
+    is_tombstone = ~np.isnan(target.instants(old["evicted_at"]))
     changes = compress(zip(*new.values(), strict=True), is_tombstone)
     return [dict(zip(names, values, strict=True)) for values in changes]
 
@@ -143,7 +141,7 @@ def explain(
         return plan.explain(records[0]["id"])
 
     decision = decide(judge.now, own)
-    evicted_at = _instants([records[0].get("evicted_at")], columns).item()
+    evicted_at = target.instants([records[0].get("evicted_at")]).item()
     if not np.isfinite(evicted_at):
         return decision
     then = decide(evicted_at, dataclasses.replace(own, evicted_at=None, due_at=None))
@@ -152,7 +150,3 @@ def explain(
         return dataclasses.replace(decision, reason=reason)
     reason += f" as {then.reason}, with the score below"
     return dataclasses.replace(decision, reason=reason, explanation=then.explanation)
-
-
-def _instants(values: list[Any], columns: Columns) -> Floats:
-    return resolve(read_times(values, columns.unit, columns._zone))[0]

@@ -8,7 +8,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from ebbing.inputs.times import MICROS_PER_UNIT, as_datetime, read_times, resolve
+from ebbing.inputs.times import MICROS_PER_UNIT, as_datetime
 from ebbing.sql.database import fetch, is_sqlite
 from ebbing.sql.target import Target
 
@@ -21,6 +21,7 @@ class Stamp:
     def __init__(self, target: Target, field: str, seen: Iterable[Any] | None = None) -> None:
         """`seen` holds values that were read already; without it, some are fetched."""
         self._columns = target.judge.columns
+        self._instants = target.instants
         self._described = target.described[target.column[field].name]
         self._kind = target.kind(target.column[field].name)
         self._is_native = not is_sqlite(target.connection) and isinstance(
@@ -60,12 +61,6 @@ class Stamp:
             return "1970-01-01 00:00:00+00" if self._is_native else "1970-01-01 00:00:00"
         return "" if isinstance(self._example, str) else 0
 
-    def _instants(self, values: list[Any]) -> list[float]:
-        instants: list[float] = resolve(
-            read_times(values, self._columns.unit, self._columns._zone)
-        )[0].tolist()
-        return instants
-
     def _find_example(self, target: Target, field: str, seen: Iterable[Any] | None) -> Any:
         if (
             own := self._first_time(_some_values(target, field) if seen is None else seen)
@@ -91,7 +86,7 @@ class Stamp:
         for value, instant in zip(candidates, self._instants(candidates), strict=True):
             is_odd_text = isinstance(value, str) and "-" in value and not _ISO.fullmatch(value)
             if math.isfinite(instant) and not is_odd_text:
-                return value.isoformat(" ") if isinstance(value, datetime) else value
+                return value
         return None
 
 

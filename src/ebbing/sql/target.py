@@ -8,10 +8,13 @@ from uuid import UUID
 import numpy as np
 import sqlalchemy as sa
 
+from ebbing.inputs._objects import transpose
 from ebbing.inputs.errors import shown
 from ebbing.inputs.flags import read_flag_field
 from ebbing.inputs.forms import floats
 from ebbing.inputs.tables import absent_fields, respelled
+from ebbing.inputs.times import instants_of
+from ebbing.kernels.interface import Floats
 from ebbing.retention.judge import Judge
 from ebbing.sql.database import fetch, is_sqlite
 
@@ -75,6 +78,13 @@ class Target:
             after = [key > last["id"]]
             if lead is not None and first_by:
                 after = [lead >= last[first_by], sa.or_(lead > last[first_by], *after)]
+
+    def by_field(self, rows: list[Any]) -> dict[str, list[Any]]:
+        """Turn rows of `select` into a list of values for each field."""
+        return dict(zip(self.column, transpose(rows, len(self.column)), strict=True))
+
+    def instants(self, values: list[Any]) -> Floats:
+        return instants_of(values, self.judge.columns.unit, self.judge.columns._zone)
 
     def spellings(self, name: str, value: Any) -> list[Any]:
         """Return the values that a column may hold for one that a caller, or a shell, gave."""
