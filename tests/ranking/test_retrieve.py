@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ebbing import Columns, Exponential, aretrieve, rerank, retrieve
-from ebbing.ranking.retrieve import Page, Rest
+from ebbing.ranking.retrieve import Fetched, Rest
 from ebbing.reference import adjusted_similarity
 from tests.helpers import NOW, TYPES, ago, decays, rngs
 
@@ -67,7 +67,7 @@ def test_a_page_says_what_lies_beyond_it():
 
         def fetch(n):
             depths.append(n)
-            return Page(["item"], [{"created_at": ago(9)}], [0.5], rest)
+            return Fetched(["item"], [{"created_at": ago(9)}], [0.5], rest)
 
         found = retrieve(fetch, k=2, max_fetch=100, now=NOW)
         assert found[0].item == "item"

@@ -21,7 +21,7 @@ from ebbing.integrations._metadata import MetadataStore, Record
 from ebbing.ranking.options import Keywords, Options
 from ebbing.ranking.policy import Decay
 from ebbing.ranking.rerank import rerank
-from ebbing.ranking.retrieve import Page
+from ebbing.ranking.retrieve import Fetched
 from ebbing.ranking.table import DecayTable
 from ebbing.retention.params import DecayParams
 from ebbing.sweep.decision import Decision
@@ -239,7 +239,7 @@ def refuse_async(method: Callable[..., Any], name: str, wanted: str) -> None:
 
 def current(records: list[Record], columns: Columns) -> list[int]:
     """Return the positions of the records that are not evicted, expired or superseded."""
-    page = Page(list(range(len(records))), records, [1.0] * len(records))
+    page = Fetched(list(range(len(records))), records, [1.0] * len(records))
     hits = rerank(page, decay=None, columns=_state_only(columns), missing_age_days=0)
     return [hit.item for hit in hits]
 

@@ -12,7 +12,7 @@ from ebbing.integrations._adapter import Adapter, AdapterOptions, refuse_async
 from ebbing.integrations._chroma_metadata import ChromaMetadata
 from ebbing.integrations._metrics import chroma_distance
 from ebbing.ranking.rerank import Reranked
-from ebbing.ranking.retrieve import Page, Rest, retrieve
+from ebbing.ranking.retrieve import Fetched, Rest, retrieve
 
 __all__ = ["DecayCollection"]
 
@@ -48,7 +48,7 @@ class DecayCollection(Adapter):
         options, given = self._split(keywords)
         options |= {"now": now, "distance": self._distance}
 
-        def fetch(depth: int) -> Page:
+        def fetch(depth: int) -> Fetched:
             found: Any = self.collection.query(
                 query_embeddings=[embedding],
                 n_results=depth,
@@ -63,7 +63,7 @@ class DecayCollection(Adapter):
                 )
             ]
             rest = Rest.NOTHING if len(items) < depth else Rest.MORE
-            return Page(items, records, found["distances"][0], rest)
+            return Fetched(items, records, found["distances"][0], rest)
 
         hits = retrieve(fetch, k=k, max_fetch=self._max_fetch, **options)
         due = self._due([hit.item["metadata"] for hit in hits], now)

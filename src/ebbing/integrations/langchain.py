@@ -14,7 +14,7 @@ from ebbing.integrations._langchain_stores import distance_of, search_arguments
 from ebbing.integrations._shared import RerankFields
 from ebbing.ranking.options import Keywords
 from ebbing.ranking.rerank import Reranked
-from ebbing.ranking.retrieve import Page, Rest, aretrieve, retrieve
+from ebbing.ranking.retrieve import Fetched, Rest, aretrieve, retrieve
 from ebbing.ranking.scores import reversed_scores
 
 __all__ = ["DecayRetriever"]
@@ -52,7 +52,7 @@ class DecayRetriever(BaseRetriever, RerankFields):
         k, options, given = self._split(kwargs)
         store = self.vectorstore
 
-        def fetch(depth: int) -> Page:
+        def fetch(depth: int) -> Fetched:
             arguments = search_arguments(store, given, depth, max(self.max_fetch, depth))
             return _page(store.similarity_search_with_score(query, **arguments), depth, options)
 
@@ -63,7 +63,7 @@ class DecayRetriever(BaseRetriever, RerankFields):
         k, options, given = self._split(kwargs)
         store = self.vectorstore
 
-        async def fetch(depth: int) -> Page:
+        async def fetch(depth: int) -> Fetched:
             arguments = search_arguments(store, given, depth, max(self.max_fetch, depth))
             scored = await store.asimilarity_search_with_score(query, **arguments)
             return _page(scored, depth, options)
@@ -90,7 +90,7 @@ class DecayRetriever(BaseRetriever, RerankFields):
         return given.pop("k", self.k), options, given
 
 
-def _page(scored: list[tuple[Document, float]], depth: int, options: Keywords) -> Page:
+def _page(scored: list[tuple[Document, float]], depth: int, options: Keywords) -> Fetched:
     documents = [document for document, _ in scored]
     scores = [score for _, score in scored]
     if scores and scores[0] is not None and scores[-1] is not None:
@@ -100,4 +100,4 @@ def _page(scored: list[tuple[Document, float]], depth: int, options: Keywords) -
             raise reversed_scores(distance)
     # A short page proves nothing, since some stores filter after their own cut.
     rest = Rest.MORE if len(scored) >= depth else Rest.OUT_OF_REACH
-    return Page(documents, [document.metadata for document in documents], scores, rest)
+    return Fetched(documents, [document.metadata for document in documents], scores, rest)

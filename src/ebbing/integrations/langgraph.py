@@ -41,7 +41,7 @@ from ebbing.integrations._langgraph_items import (
 )
 from ebbing.integrations._langgraph_tables import PostgresItems, SqliteItems
 from ebbing.integrations._metadata import Entries
-from ebbing.ranking.retrieve import Page, Rest, aretrieve
+from ebbing.ranking.retrieve import Fetched, Rest, aretrieve
 from ebbing.sweep.decision import Decision
 from ebbing.sweep.plan import SweepPlan
 from ebbing.sweep.tombstones import Tombstone
@@ -176,7 +176,7 @@ class DecayStore(Adapter, BaseStore):
         unscored: list[SearchItem] = []
         fetches = 0
 
-        async def fetch(depth: int) -> Page:
+        async def fetch(depth: int) -> Fetched:
             nonlocal unscored, fetches
             # The store embeds the query anew for each fetch, so a second one goes all the way.
             depth, fetches = limit if fetches else depth, fetches + 1
@@ -191,7 +191,7 @@ class DecayStore(Adapter, BaseStore):
             rest = Rest.NOTHING if len(found) < depth else Rest.MORE
             if rest is Rest.MORE and depth == limit:
                 rest = Rest.OUT_OF_REACH
-            return Page(items, records_of(items), scores, rest)
+            return Fetched(items, records_of(items), scores, rest)
 
         options = self._ranking | {"distance": distance}
         hits = await aretrieve(fetch, k=wanted, max_fetch=limit, **options)

@@ -10,7 +10,7 @@ with needs("llamaindex"):
 from ebbing.integrations._shared import RerankFields
 from ebbing.ranking.options import Options
 from ebbing.ranking.rerank import rank_table
-from ebbing.ranking.retrieve import Page
+from ebbing.ranking.retrieve import Fetched
 from ebbing.ranking.top import read_k
 
 __all__ = ["DecayPostprocessor"]
@@ -45,7 +45,7 @@ class DecayPostprocessor(BaseNodePostprocessor, RerankFields):
     def _postprocess_nodes(
         self, nodes: list[NodeWithScore], query_bundle: QueryBundle | None = None
     ) -> list[NodeWithScore]:
-        page = Page(nodes, [each.node.metadata for each in nodes], [each.score for each in nodes])
+        page = Fetched(nodes, [each.node.metadata for each in nodes], [each.score for each in nodes])
         k = None if self.top_k is None else read_k(self.top_k)
         hits = rank_table(page, k, Options(**self._keywords()))
         scored = [{"node": hit.item.node, "score": hit.adjusted_similarity} for hit in hits]

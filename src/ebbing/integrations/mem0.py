@@ -19,7 +19,7 @@ from ebbing.integrations._backend import log
 from ebbing.integrations._mem0_payloads import WRITABLE_PROVIDERS, Mem0Payloads
 from ebbing.integrations._metadata import Record
 from ebbing.integrations._metrics import chroma_distance
-from ebbing.ranking.retrieve import Page, Rest, retrieve
+from ebbing.ranking.retrieve import Fetched, Rest, retrieve
 from ebbing.ranking.scores import read_similarities
 
 __all__ = ["DecayMemory"]
@@ -90,13 +90,13 @@ class DecayMemory(Adapter):
 
         embedder = _View(self.memory.embedding_model, embed=embed)
 
-        def fetch(depth: int) -> Page:
+        def fetch(depth: int) -> Fetched:
             memory = _View(self.memory, embedding_model=embedder, vector_store=self._vectors(depth))
             results = memory.search(query, top_k=depth, **given)["results"]
             if self._distance is not None and all(map(_is_unit, embedded.values())):
                 results = _rescored(results, self._distance)
             rest = Rest.NOTHING if len(results) < depth else Rest.MORE
-            return Page(results, _records(results), [each["score"] for each in results], rest)
+            return Fetched(results, _records(results), [each["score"] for each in results], rest)
 
         k = read_count(top_k, "top_k")
         hits = retrieve(fetch, k=k, max_fetch=self._max_fetch, **options)

@@ -17,7 +17,7 @@ from ebbing.integrations._adapter import Adapter, AdapterOptions, refuse_async
 from ebbing.integrations._metrics import QDRANT_DISTANCES
 from ebbing.integrations._qdrant_payloads import QdrantPayloads
 from ebbing.ranking.rerank import Reranked
-from ebbing.ranking.retrieve import Page, Rest, retrieve
+from ebbing.ranking.retrieve import Fetched, Rest, retrieve
 
 __all__ = ["DecayCollection"]
 
@@ -54,12 +54,12 @@ class DecayCollection(Adapter):
         options, given = self._split(keywords)
         options |= {"now": now, "distance": self._distance(given.get("using") or "")}
 
-        def fetch(depth: int) -> Page:
+        def fetch(depth: int) -> Fetched:
             points = self.client.query_points(
                 self.name, query=embedding, limit=depth, with_payload=True, **given
             ).points
             rest = Rest.NOTHING if len(points) < depth else Rest.MORE
-            return Page(points, [p.payload for p in points], [p.score for p in points], rest)
+            return Fetched(points, [p.payload for p in points], [p.score for p in points], rest)
 
         hits = retrieve(fetch, k=k, max_fetch=self._max_fetch, **options)
         due = self._due([hit.item.payload for hit in hits], now)

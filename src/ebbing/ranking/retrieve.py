@@ -34,7 +34,7 @@ class Rest(Enum):
     OUT_OF_REACH = auto()  # there may be more, but a deeper fetch would not give it
 
 
-class Page(Records):
+class Fetched(Records):
     """What an adapter's `fetch` returns: the store's own objects, with their fields apart.
 
     Parameters
@@ -117,7 +117,7 @@ class _Search:
     def settle(self, hits: Table) -> Reranked | None:
         """Return the answer, or None to have more fetched."""
         table = as_table(hits)
-        rest = (table.rest if isinstance(table, Page) else None) or self._rest_after(len(table))
+        rest = (table.rest if isinstance(table, Fetched) else None) or self._rest_after(len(table))
         is_last = rest is not Rest.MORE or self.depth == self.limit
         try:
             result = rank_table(table, self.k, self.options, is_whole=rest is Rest.NOTHING)

@@ -22,7 +22,7 @@ from ebbing.kernels.sweep_fields import (
 from ebbing.kernels.verdicts import ACCESSED_BIT, ACTIVE_BIT, CODES, Verdict
 
 
-class Row(NamedTuple):
+class RowFields(NamedTuple):
     """Times are instants, nulls are NaN, and the tier is its place in the weights."""
 
     updated_at: float
@@ -48,7 +48,7 @@ class Row(NamedTuple):
         return self.updated if is_undated else self.last_accessed_at
 
 
-def verdict(row: Row, criteria: Criteria) -> Verdict:
+def verdict(row: RowFields, criteria: Criteria) -> Verdict:
     is_tombstone = not math.isnan(row.evicted_at)
     if _unreadable_field(row):
         is_live = not is_tombstone and (math.isnan(row.superseded) or row.superseded == 0)
@@ -56,7 +56,7 @@ def verdict(row: Row, criteria: Criteria) -> Verdict:
     return _tombstone_verdict(row, criteria) if is_tombstone else _live_verdict(row, criteria)
 
 
-def _live_verdict(row: Row, criteria: Criteria) -> Verdict:
+def _live_verdict(row: RowFields, criteria: Criteria) -> Verdict:
     if row.superseded == 1:
         return Verdict.SUPERSEDED
     if row.pinned == 1:
@@ -77,7 +77,7 @@ def _live_verdict(row: Row, criteria: Criteria) -> Verdict:
     return Verdict.COLD if salience_term + access_term < weights.cold_threshold else Verdict.WARM
 
 
-def _tombstone_verdict(row: Row, criteria: Criteria) -> Verdict:
+def _tombstone_verdict(row: RowFields, criteria: Criteria) -> Verdict:
     if row.pinned == 1:
         return Verdict.PINNED_TOMBSTONE
     latest = row.evicted_at + GRACE_MICROS
@@ -96,7 +96,7 @@ def _tombstone_verdict(row: Row, criteria: Criteria) -> Verdict:
     return Verdict.PURGE_EXPIRED if is_expired else Verdict.PURGE
 
 
-def signs_of_use(row: Row, criteria: Criteria) -> int:
+def signs_of_use(row: RowFields, criteria: Criteria) -> int:
     if not math.isnan(row.evicted_at):
         return 0
     first = criteria.now - criteria.idle_days * MICROS_PER_DAY
@@ -105,7 +105,7 @@ def signs_of_use(row: Row, criteria: Criteria) -> int:
     return ACTIVE_BIT * is_active + ACCESSED_BIT * (not math.isnan(row.accessed))
 
 
-def _unreadable_field(row: Row) -> str | None:
+def _unreadable_field(row: RowFields) -> str | None:
     """Return the first field that cannot be trusted. A row must have some date."""
     if math.isnan(row.updated):
         return "updated_at"
@@ -133,7 +133,7 @@ def classify(
     columns["tier"] = [tiers[int(c) if 0 <= c < len(tiers) else -1] for c in columns["tier"]]
     arguments = findings.arguments
     for at in range(len(span)):
-        row = Row(**{name: values[at] for name, values in columns.items()})
+        row = RowFields(**{name: values[at] for name, values in columns.items()})
         at_fault = _unreadable_field(row)
         findings.verdicts[at] = CODES[verdict(row, criteria)] + signs_of_use(row, criteria)
         findings.details[at] = FIELD_CODES[at_fault] if at_fault else max(row.tier, 0)
