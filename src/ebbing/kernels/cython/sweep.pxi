@@ -126,6 +126,7 @@ cdef class Classifier:
         cdef Py_ssize_t i
         for i in range(n):
             updated = if_null(updated_at[i], created_at[i])
+            updated = created_at[i] if created_at[i] > updated else updated
             undated = updated if count[i] > 0.0 else NAN
             self.updated[i] = updated
             self.accessed[i] = if_null(accessed_at[i], undated)

@@ -40,7 +40,10 @@ class RowFields(NamedTuple):
 
     @property
     def updated(self) -> float:
-        return self.created_at if math.isnan(self.updated_at) else self.updated_at
+        """The later of the two times, since a rewrite may set `created_at` and leave the other."""
+        if math.isnan(self.updated_at) or self.created_at > self.updated_at:
+            return self.created_at
+        return self.updated_at
 
     @property
     def accessed(self) -> float:
