@@ -14,7 +14,7 @@ class Meaning:
     _: dataclasses.KW_ONLY
     live: bool = False  # neither a tombstone nor superseded
     at_risk: bool = False  # some sweep could evict it
-    pauses: bool = False  # held while the row's owner is idle
+    held_while_idle: bool = False  # the sweep waits until the row's owner is active again
 
 
 class Verdict(Enum):
@@ -24,9 +24,9 @@ class Verdict(Enum):
     NOT_EXPIRED = Meaning(
         "keep", "its tier does not decay, and it has not expired", live=True, at_risk=True
     )
-    COLD = Meaning("evict", "cold", live=True, at_risk=True, pauses=True)
+    COLD = Meaning("evict", "cold", live=True, at_risk=True, held_while_idle=True)
     EXPIRED = Meaning("evict", "expired", live=True, at_risk=True)
-    OVER_LIMIT = Meaning("evict", "over max_live", live=True, at_risk=True, pauses=True)
+    OVER_LIMIT = Meaning("evict", "over max_live", live=True, at_risk=True, held_while_idle=True)
     KEPT_TIER = Meaning("keep", "its tier does not decay", live=True)
     PINNED = Meaning("keep", "pinned", live=True)
     UNREADABLE = Meaning("skip", "unreadable", live=True)
@@ -36,7 +36,7 @@ class Verdict(Enum):
     WAITING = Meaning("keep", "a tombstone that can still be restored")
     TOUCHED = Meaning("skip", "updated or accessed after its eviction")
     NOT_SWEPT = Meaning("skip", "evicted_at is set, but no sweep could have set it")
-    PURGE = Meaning("purge", "a tombstone past hard_delete_after_days", pauses=True)
+    PURGE = Meaning("purge", "a tombstone past hard_delete_after_days", held_while_idle=True)
     PURGE_EXPIRED = Meaning("purge", "a tombstone past hard_delete_after_days")
     CHANGED = Meaning("spare", "changed during the sweep")
     LOCKED = Meaning("spare", "locked by another transaction")

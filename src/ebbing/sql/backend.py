@@ -38,7 +38,7 @@ class SqlBackend(Backend):
 
     def count_unread(self, census: Census) -> None:
         if self._due:
-            self._due.unread().tell(census)
+            self._due.unread().add_to(census)
 
     def rows(self, ids: Sequence[Any]) -> list[Row]:
         target, key, rows = self._target, self._target.key, []

@@ -36,7 +36,7 @@ class UnreadRows:
         self._an_id_of = an_id_of
         self._owner = target.column.get("owner")
 
-    def tell(self, census: Census) -> None:
+    def add_to(self, census: Census) -> None:
         if census.is_guarded:
             for page in self._search(census.shortfalls):
                 census.count_unread(page)

@@ -16,7 +16,7 @@ from ebbing.sweep.options import DECAYING_TIER
 Kind = Literal["new", "rewrite", "backfill"]
 
 
-class Row(NamedTuple):
+class MemoryRow(NamedTuple):
     """The columns that a write gives."""
 
     address: str
@@ -35,7 +35,8 @@ _DIFFERS = (
     f"({CONTENT}) != (excluded.memory_type, excluded.tier, excluded.text, excluded.embedding)"
 )
 _LAST_WRITTEN = "max(created_at, coalesce(repeated_at, 0))"
-_INTO = f"INTO memories ({', '.join(Row._fields)}) VALUES ({', '.join('?' * len(Row._fields))})"
+_COLUMNS = MemoryRow._fields
+_INTO = f"INTO memories ({', '.join(_COLUMNS)}) VALUES ({', '.join('?' * len(_COLUMNS))})"
 # An error undoes the whole transaction, so SQLite need not copy pages to undo each row alone.
 _INSERT = f"INSERT OR FAIL {_INTO}"
 # A rewrite answers a bad rating, so it takes one back; accesses and a pin belong to the key.
@@ -77,14 +78,14 @@ def write(db: Cursor, client: str, batch: Batch) -> None:
         "expires_at": batch.expiries,
         "due_at": due_at,
     }
-    rows = zip(*[columns[name] for name in Row._fields], strict=False)
+    rows = zip(*[columns[name] for name in _COLUMNS], strict=False)
     upsert = _UPSERT.format(default_salience=params.salience_default)
     kinds = _kinds(db, batch, seconds)
     for kind, run in groupby(kinds):
         some = islice(rows, len(list(run)))
         if kind == "backfill":
             for row in some:
-                backfill(db, Row(*row)._asdict())
+                backfill(db, MemoryRow(*row)._asdict())
         else:
             db.executemany(_INSERT if kind == "new" else upsert, some)
     if "new" in kinds:

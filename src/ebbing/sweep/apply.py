@@ -9,7 +9,7 @@ from ebbing.kernels.verdicts import Verdict
 from ebbing.sweep import groups
 from ebbing.sweep.backend import Backend, Row, Spared
 from ebbing.sweep.decision import Decision, decide
-from ebbing.sweep.ledger import Ledger, Page
+from ebbing.sweep.ledger import Ledger, LedgerPage
 from ebbing.sweep.options import SweepOptions
 
 BATCH_ROWS = 5000
@@ -24,7 +24,7 @@ _BATCH_SECONDS = 0.25
 class Chosen(NamedTuple):
     """A row to change: its place in the ledger, and its values as they were read."""
 
-    page: Page
+    page: LedgerPage
     position: int
     row: Row
 
@@ -36,13 +36,13 @@ def evict(
     on_evict: Callable[[list[Decision]], object] | None,
 ) -> None:
     def write(batch: list[Chosen]) -> Spared:
-        def tell(ids: list[Any]) -> None:
+        def call_on_evict(ids: list[Any]) -> None:
             if on_evict:
                 done = set(ids)
                 on_evict(_decisions([each for each in batch if each.row["id"] in done], options))
 
         stamp = {"evicted_at": max(options.now, backend.clock())}
-        return backend.update([each.row for each in batch], stamp, tell)
+        return backend.update([each.row for each in batch], stamp, call_on_evict)
 
     chosen = _chosen(backend, ledger, groups.EVICTED, "evicting")
     _in_batches(chosen, write, FIRST_ROWS if on_evict else BATCH_ROWS)
@@ -64,8 +64,10 @@ def purge(backend: Backend, ledger: Ledger, on_purge: Callable[[list[Any]], obje
 def _chosen(backend: Backend, ledger: Ledger, group: groups.Group, stage: str) -> Iterator[Chosen]:
     total, done = ledger.count(group), 0
     for page, positions in ledger.find(group):
-        raw = page.evidence.raw
-        yield from [Chosen(page, position, raw[position]) for position in positions.tolist()]
+        rows_as_read = page.evidence.rows_as_read
+        yield from [
+            Chosen(page, position, rows_as_read[position]) for position in positions.tolist()
+        ]
         done += len(positions)
         backend.log.debug(
             "%s: %d of %d", stage, done, total, extra={"progress": (stage, done, total)}

@@ -11,7 +11,7 @@ from ebbing.kernels.verdicts import Verdict
 from ebbing.sweep import groups
 from ebbing.sweep._codes import add_by_owner
 from ebbing.sweep.classify import classify
-from ebbing.sweep.ledger import Ledger, Page
+from ebbing.sweep.ledger import Ledger, LedgerPage
 from ebbing.sweep.options import SweepOptions
 
 # A handful of rows is no sign of a wrong clock, unit or import.
@@ -22,10 +22,10 @@ _COUNTED = {
     "live": groups.LIVE,
     "at_risk": groups.AT_RISK,
     "evictions": groups.EVICTED,
-    "cold": groups.EVICTED & groups.PAUSING,
+    "cold": groups.EVICTED & groups.HELD_WHILE_IDLE,
     "over_limit": groups.group_of(Verdict.OVER_LIMIT),
     "purges": groups.PURGED,
-    "pausing": groups.PAUSING,
+    "pausing": groups.HELD_WHILE_IDLE,
     "waiting": groups.group_of(Verdict.WAITING),
     "active": groups.ACTIVE,
     "accessed": groups.ACCESSED & groups.AT_RISK,
@@ -66,7 +66,7 @@ class Census:
         self._read = self._least_rows = len(ledger)
         for page in ledger.pages:
             self._add(page, _AS_READ)
-        self._losses = ledger.count(groups.LOST)
+        self._losses = ledger.count(groups.EVICTED_OR_PURGED)
         self.is_guarded = options.max_evict_fraction < 1 and self._losses > 0
 
     def __getitem__(self, count: str) -> Integers:
@@ -114,10 +114,10 @@ class Census:
         for page in self._classify(columns):
             self._add(page, _AS_SIGNS_OF_USE)
 
-    def _classify(self, columns: Mapping[str, list[Any]]) -> Iterator[Page]:
+    def _classify(self, columns: Mapping[str, list[Any]]) -> Iterator[LedgerPage]:
         return classify(read_ids(columns["id"], "id"), columns, self._owners, self._options)
 
-    def _add(self, page: Page, amounts: Integers) -> None:
+    def _add(self, page: LedgerPage, amounts: Integers) -> None:
         if page.owners is None:
             self._totals += np.array(list(page.counts.values())) @ amounts[list(page.counts)]
             return

@@ -27,7 +27,7 @@ from ebbing.kernels.sweep_fields import (
     Sources,
 )
 from ebbing.sweep import groups
-from ebbing.sweep.ledger import Evidence, Page
+from ebbing.sweep.ledger import Evidence, LedgerPage
 from ebbing.sweep.options import SweepOptions
 from ebbing.sweep.owners import Owners
 
@@ -44,7 +44,7 @@ _REQUIREMENTS = REQUIREMENTS | {
 
 def classify(
     ids: NDArray[Any], columns: Mapping[str, ColumnData], owners: Owners, options: SweepOptions
-) -> Iterator[Page]:
+) -> Iterator[LedgerPage]:
     """Yield rows' verdicts and evidence, a page at a time. A field that is not given is null."""
     sources = _ALL_NULL | {
         field: _read(field, column, options)
@@ -66,9 +66,9 @@ def classify(
             ids[start : start + _PAGE_ROWS], "distinct_actors" in columns
         )
         kernels.active.classify(sources, len(ids), start, criteria, findings)
-        evidence = Evidence(findings.details, findings.arguments, unreadable={}, raw={})
+        evidence = Evidence(findings.details, findings.arguments, unreadable={}, rows_as_read={})
         page_owners = None if numbers is None else numbers[start : start + _PAGE_ROWS]
-        page = Page(findings.verdicts, page_owners, page_ids, evidence)
+        page = LedgerPage(findings.verdicts, page_owners, page_ids, evidence)
         if page.count(groups.UNREADABLE):
             evidence.unreadable.update(_values_at_fault(page, columns, start))
         yield page
@@ -125,7 +125,9 @@ def _new_page(ids: NDArray[Any], with_actors: bool) -> tuple[NDArray[Any], Findi
     return copied, Findings(np.empty(len(ids), np.uint8), np.empty(len(ids), np.uint8), arguments)
 
 
-def _values_at_fault(page: Page, columns: Mapping[str, ColumnData], start: int) -> dict[int, Any]:
+def _values_at_fault(
+    page: LedgerPage, columns: Mapping[str, ColumnData], start: int
+) -> dict[int, Any]:
     rows = page.rows(groups.UNREADABLE)
     fields = page.evidence.details[rows]
     values: dict[int, Any] = {}

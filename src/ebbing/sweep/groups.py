@@ -20,19 +20,19 @@ def group_of(*verdicts: Verdict) -> Group:
     return frozenset(CODES[verdict] | use for verdict in verdicts for use in _USES)
 
 
-def _doing(action: Action) -> Group:
+def _with_action(action: Action) -> Group:
     return group_of(*[verdict for verdict in Verdict if verdict.value.action == action])
 
 
-EVICTED = _doing("evict")
-PURGED = _doing("purge")
-SKIPPED = _doing("skip")
-SPARED = _doing("spare")
-LOST = EVICTED | PURGED
-HELD = frozenset(code | HELD_BIT for code in LOST)
+EVICTED = _with_action("evict")
+PURGED = _with_action("purge")
+SKIPPED = _with_action("skip")
+SPARED = _with_action("spare")
+EVICTED_OR_PURGED = EVICTED | PURGED
+HELD = frozenset(code | HELD_BIT for code in EVICTED_OR_PURGED)
 LIVE = group_of(*[verdict for verdict in Verdict if verdict.value.live])
 AT_RISK = group_of(*[verdict for verdict in Verdict if verdict.value.at_risk])
-PAUSING = group_of(*[verdict for verdict in Verdict if verdict.value.pauses])
+HELD_WHILE_IDLE = group_of(*[verdict for verdict in Verdict if verdict.value.held_while_idle])
 ALL = group_of(*Verdict)
 ACTIVE = frozenset(code for code in ALL if code & ACTIVE_BIT)
 ACCESSED = frozenset(code for code in ALL if code & ACCESSED_BIT)

@@ -48,8 +48,8 @@ class Guards:
         if not self._census.is_guarded:
             return
         for is_held, group in (
-            (self._braked, groups.LOST),
-            (self._idle, groups.PAUSING),
+            (self._braked, groups.EVICTED_OR_PURGED),
+            (self._idle, groups.HELD_WHILE_IDLE),
         ):
             for page, rows in ledger.find(group) if is_held.any() else ():
                 page.hold(rows if page.owners is None else rows[is_held[page.owners[rows]]])

@@ -30,10 +30,10 @@ class Evidence(NamedTuple):
     details: NDArray[np.uint8]
     arguments: ScoreArguments
     unreadable: dict[int, Any]  # the value at fault, by row
-    raw: dict[int, dict[str, Any]]  # a backend's own values, for rows that may be changed
+    rows_as_read: dict[int, dict[str, Any]]  # a backend's own values, for rows that may be changed
 
 
-class Page:
+class LedgerPage:
     """A run of rows. Their verdicts, a byte each, stay in memory and may be amended."""
 
     def __init__(
@@ -78,7 +78,11 @@ class Page:
     def size(self) -> int:
         ids, evidence = self.ids, self.evidence
         numbers = sum([each.nbytes for each in evidence.arguments if each is not None])
-        objects = len(ids) * ids.dtype.hasobject + len(evidence.unreadable) + 8 * len(evidence.raw)
+        objects = (
+            len(ids) * ids.dtype.hasobject
+            + len(evidence.unreadable)
+            + 8 * len(evidence.rows_as_read)
+        )
         return ids.nbytes + numbers + objects * _OBJECT_BYTES
 
     def spill(self, file: "_SpillFile") -> None:
@@ -91,11 +95,11 @@ class Page:
 class Ledger:
     def __init__(self) -> None:
         self.owners = Owners()
-        self.pages: list[Page] = []
+        self.pages: list[LedgerPage] = []
         self._bytes = 0
         self._file: _SpillFile | None = None
 
-    def append(self, page: Page) -> None:
+    def append(self, page: LedgerPage) -> None:
         self.pages.append(page)
         self._bytes += page.size()
         if self._bytes > MEMORY_LIMIT:
@@ -112,7 +116,7 @@ class Ledger:
         """Return the number of rows with each code."""
         return sum([Counter(page.counts) for page in self.pages], Counter())
 
-    def find(self, group: Group) -> Iterator[tuple[Page, Positions]]:
+    def find(self, group: Group) -> Iterator[tuple[LedgerPage, Positions]]:
         """Yield each page that has verdicts in a group, with the rows that have them."""
         for page in self.pages:
             if not group.isdisjoint(page.counts):

@@ -10,7 +10,7 @@ from ebbing.inputs.times import as_datetime
 from ebbing.sweep import groups, summary
 from ebbing.sweep.decision import Decision, decide, reason_for
 from ebbing.sweep.guards import Guards, Hold
-from ebbing.sweep.ledger import Ledger, Page
+from ebbing.sweep.ledger import Ledger, LedgerPage
 from ebbing.sweep.options import SweepOptions
 
 # A plan's arrays of ids.
@@ -121,7 +121,7 @@ class SweepPlan:
     def __repr__(self) -> str:
         return f"<SweepPlan: {', '.join(f'{name} {n}' for name, n in self.counts.items())}>"
 
-    def _locate(self, key: Any) -> tuple[Page, int]:
+    def _locate(self, key: Any) -> tuple[LedgerPage, int]:
         self._lookups += 1
         if self._lookups > _SCANS:
             if key in self._places:

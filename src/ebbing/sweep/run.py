@@ -87,7 +87,7 @@ def _refuse_flags(ledger: Ledger, options: SweepOptions) -> None:
 
 def _read(backend: Backend, options: SweepOptions, *, keep_rows: bool) -> Ledger:
     """Classify every page. With `keep_rows`, keep what it takes to tell later if a row changed."""
-    may_change = groups.LOST
+    may_change = groups.EVICTED_OR_PURGED
     if options.max_live is not None:
         may_change |= groups.WARM
     ledger, read = Ledger(), 0
@@ -97,7 +97,7 @@ def _read(backend: Backend, options: SweepOptions, *, keep_rows: bool) -> Ledger
             if keep_rows:
                 positions = page.rows(may_change)
                 rows = as_rows(columns, (positions + start).tolist())
-                page.evidence.raw.update(zip(positions.tolist(), rows, strict=True))
+                page.evidence.rows_as_read.update(zip(positions.tolist(), rows, strict=True))
             ledger.append(page)
             start += len(page.verdicts)
         read += start
