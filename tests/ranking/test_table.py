@@ -1,5 +1,6 @@
 import json
 import pickle
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -7,6 +8,7 @@ import pytest
 import ebbing
 from ebbing import Blend, DecayTable, Exponential, Linear, adjusted_similarity, reference
 from ebbing.ranking.policy import decay_from_dict
+from ebbing.settings import Settings
 from tests.helpers import NOW, ago
 
 
@@ -108,10 +110,10 @@ OWN = {"fact": Linear(1, 0.5), "note": Linear(1, 0.25)}
         (None, 365.0, DecayTable().with_overrides({"untyped": {"floor": 0.8}}), 0.8),
         (None, 365.0, DecayTable.from_config({}), 0.9),
         (None, 365.0, Blend(DecayTable(), similarity_weight=1, recency_weight=1), 1.9),
-        (None, 365.0, DecayTable(fallback="fact"), 0.5),
-        (None, 365.0, DecayTable(fallback="decision"), 0.7),
-        (None, 365.0, DecayTable(DecayTable().curves), 0.5),
-        (None, 365.0, DecayTable(OWN, "note").with_overrides({"note": {"floor": 0.2}}), 0.2),
+        (None, 365.0, DecayTable(fallback="fact"), 0.9),
+        (None, 365.0, DecayTable(fallback="decision"), 0.9),
+        (None, 365.0, DecayTable(DecayTable().curves), 0.9),
+        (None, 365.0, DecayTable(OWN, "note").with_overrides({"note": {"floor": 0.2}}), 0.9),
         (None, 20.0, DecayTable(OWN, untyped=Exponential(10, 0)), 0.25),
         ("gossip", 365.0, DecayTable(OWN, untyped=Exponential(10, 0)), 0.5),
     ],
@@ -133,7 +135,7 @@ def test_a_few_untyped_rows_among_typed_ones_get_their_own_curve(names):
 
 TABLES = [
     DecayTable(),
-    DecayTable(fallback="fact"),
+    DecayTable(fallback="decision"),
     DecayTable(untyped=Linear(1, 0.9)),
     DecayTable().with_overrides({"untyped": {"floor": 0.8}}),
     DecayTable(OWN),
@@ -151,12 +153,29 @@ def test_the_untyped_curve_survives_saving_and_printing(table):
     ):
         assert (copy, hash(copy), str(copy)) == (table, hash(table), str(table))
     assert eval(repr(table), vars(ebbing)) == table
-    assert ("untyped" in str(table)) == (table.untyped is not None)
+    assert table.to_dict()["untyped"] == table.untyped.to_dict()
 
 
-def test_a_saved_table_with_no_untyped_curve_sends_nulls_to_its_fallback():
-    saved = {key: DecayTable().to_dict()[key] for key in ("curves", "fallback")}
-    assert adjusted_similarity(1.0, 365.0, decay=DecayTable.from_dict(saved)) == 0.5
+def test_stating_a_default_changes_nothing():
+    assert DecayTable(fallback="fact") == DecayTable(DecayTable().curves) == DecayTable()
+
+
+def test_tables_saved_by_a_release_keep_their_scores(tmp_path):
+    """The file holds what 0.2.0 saved, and the scores that it gave. Never remake it."""
+    for saved in json.loads(Path(__file__).with_name("tables_0.2.0.json").read_text()):
+        (tmp_path / "saved.toml").write_text(saved["toml"])
+        for decay in (
+            decay_from_dict(saved["dict"]),
+            pickle.loads(saved["pickle"].encode("latin-1")),
+            Settings.load(tmp_path / "saved.toml").decay,
+        ):
+            for copy in (decay, decay_from_dict(decay.to_dict())):
+                scores = adjusted_similarity(1.0, 365.0, [None, "gossip", "fact"], decay=copy)
+                assert scores == pytest.approx(saved["scores"])
+
+
+def test_saved_data_may_leave_out_the_curves():
+    assert DecayTable.from_dict({"fallback": "decision"}).untyped == Linear(0.3, 0.7)
     assert DecayTable.from_dict({}) == DecayTable()
     gentle = decay_from_dict({"untyped": Linear(1, 0.9).to_dict()})
     assert gentle == DecayTable(untyped=Linear(1, 0.9))

@@ -35,14 +35,13 @@ class DecayTable(HasPolicy):
     fallback : str, optional
         The type whose curve an unknown type takes. By default, ``"fact"``.
     untyped : curve, optional
-        The curve of a memory whose type is null, blank or not given. If you give `curves` or
-        `fallback`, such a memory takes the fallback by default. Otherwise it takes
+        The curve of a memory whose type is null, blank or not given. By default,
         ``Exponential(90, floor=0.9)``.
     """
 
     curves: Mapping[str, Curve]
     fallback: str
-    untyped: Curve | None
+    untyped: Curve
 
     if TYPE_CHECKING:
         _overridden: frozenset[str] = dataclasses.field(init=False)
@@ -54,9 +53,8 @@ class DecayTable(HasPolicy):
         *,
         untyped: Curve | None = None,
     ) -> None:
-        if curves is None and fallback is None and untyped is None:
-            untyped = _DEFAULT_UNTYPED
-        if not isinstance(untyped, Curve | None):
+        untyped = _DEFAULT_UNTYPED if untyped is None else untyped
+        if not isinstance(untyped, Curve):
             raise TypeError(f"untyped is {untyped!r}; it must be a curve")
         curves = _DEFAULT_CURVES if curves is None else curves
         if not isinstance(curves, Mapping):
@@ -67,12 +65,11 @@ class DecayTable(HasPolicy):
         normalized = read_keys(curves, "memory type", map(normalize_name, curves))
         fallback = read_choice("fact" if fallback is None else fallback, "fallback", normalized)
         shapes = {name: curve.policy.fallback for name, curve in normalized.items()}
-        untyped_shape = shapes[fallback] if untyped is None else untyped.policy.untyped
         self._set(
             curves=MappingProxyType(normalized),
             fallback=fallback,
             untyped=untyped,
-            policy=Policy(shapes=shapes, fallback=shapes[fallback], untyped=untyped_shape),
+            policy=Policy(shapes=shapes, fallback=shapes[fallback], untyped=untyped.policy.untyped),
             _overridden=frozenset(),
         )
 
@@ -89,7 +86,7 @@ class DecayTable(HasPolicy):
                 curves[name] = dataclasses.replace(curves[name], **read_keys(values, "key", keys))
             except (TypeError, ValueError) as error:
                 raise type(error)(f"the override of {name}: {error}") from None
-        untyped = self.untyped if "untyped" in self.curves else curves.pop("untyped", None)
+        untyped = self.untyped if "untyped" in self.curves else curves.pop("untyped")
         table = type(self)(curves, self.fallback, untyped=untyped)
         overridden = self._overridden | {name for name in changes if changes[name]}
         return table._marked(overridden)  # noqa: SLF001
@@ -115,26 +112,29 @@ class DecayTable(HasPolicy):
     def to_dict(self) -> dict[str, Any]:
         """Return plain data that `from_dict` turns into an equal object."""
         curves = {name: curve.to_dict() for name, curve in self.curves.items()}
-        untyped = {"untyped": self.untyped.to_dict()} if self.untyped else {}
         marks = {"overridden": sorted(self._overridden)} if self._overridden else {}
-        return {"curves": curves, "fallback": self.fallback, **untyped, **marks}
+        untyped = self.untyped.to_dict()
+        return {"curves": curves, "fallback": self.fallback, "untyped": untyped, **marks}
 
     @classmethod
     def from_dict(cls, values: Mapping[str, Any]) -> Self:
-        """Make a table from plain data. An unknown key is refused."""
+        """Make a table from plain data. An unknown key is refused.
+
+        Data that has `curves` or `fallback` but no `untyped` gives untyped memories the fallback's
+        curve, since that is how versions 0.1.0 and 0.2.0 saved such a table.
+        """
         given = read_keys(values, "DecayTable key", ["curves", "fallback", "untyped", "overridden"])
         curves = given.get("curves")
         if isinstance(curves, Mapping):
             curves = {name: Curve.from_dict(curve) for name, curve in curves.items()}
         untyped = None if given.get("untyped") is None else Curve.from_dict(given["untyped"])
         table = cls(curves, given.get("fallback"), untyped=untyped)
+        if untyped is None and (curves is not None or given.get("fallback") is not None):
+            table = cls(curves, table.fallback, untyped=table.curves[table.fallback])
         return table._marked(given.get("overridden", ()))
 
     def _overridable(self) -> dict[str, Curve]:
-        curves = dict(self.curves)
-        if self.untyped:
-            curves.setdefault("untyped", self.untyped)
-        return curves
+        return {**self.curves, "untyped": self.curves.get("untyped", self.untyped)}
 
     def _marked(self, overridden: Iterable[str]) -> Self:
         names = [read_choice(name, "memory type", self._overridable()) for name in overridden]
@@ -148,11 +148,11 @@ class DecayTable(HasPolicy):
         if self == DecayTable():
             return "DecayTable()"
         curves = "" if self.curves == _DEFAULT_CURVES else f"{dict(self.curves)!r}, "
-        untyped = f", untyped={self.untyped!r}" if self.untyped else ""
+        untyped = "" if self.untyped == _DEFAULT_UNTYPED else f", untyped={self.untyped!r}"
         return f"DecayTable({curves}fallback={self.fallback!r}{untyped})"
 
     def __str__(self) -> str:
-        rows = [*self.curves.items(), *([("untyped", self.untyped)] if self.untyped else [])]
+        rows = [*self.curves.items(), ("untyped", self.untyped)]
         width = max(len(name) for name, _ in rows)
         return "\n".join(
             f"{name:<{width}}  {curve!r}"
