@@ -122,23 +122,24 @@ class Columns(Parameters):
         parts = {"id": list(self.id)} if isinstance(self.id, tuple) else {}
         return super().to_dict() | parts | {"tz": zone_name(self.zone)}
 
-    def wanted(self, fields: tuple[str, ...], nearby: frozenset[str] = frozenset()) -> Wanted:
-        """Return those of `fields` that are not None, ready to be looked for in a table.
+    def paths_to(self, field: str) -> list[Path]:
+        """Return the paths along which a field may lie. A row takes the first that is not null.
 
-        A `nearby` field that is left at its default may also lie beside a nested `created_at` or
-        `memory_type`.
+        A field that is left at its default name may also lie beside a nested `created_at` or
+        `memory_type`, since backends keep a memory's own fields together in its metadata.
         """
-        if (wanted := self._wanted.get((fields, nearby))) is None:
-            nested = [self.paths.get(field, ()) for field in ("created_at", "memory_type")]
-            parents = dict.fromkeys(path[:-1] for path in nested if path[1:])
-            choices = {}
-            for field in fields:
-                place = getattr(self, field)
-                if field in nearby and place == field:
-                    choices[field] = [(*parent, field) for parent in ((), *parents)]
-                elif place is not None:
-                    choices[field] = readings_of(place, field) if field in self.paths else []
-            wanted = self._wanted[fields, nearby] = Wanted.of_choices(choices)
+        if field not in self.paths:
+            return []
+        if getattr(self, field) != field or field in {"id", "similarity"}:
+            return readings_of(getattr(self, field), field)
+        parents = [self.paths.get(other, ())[:-1] for other in ("created_at", "memory_type")]
+        return [(*parent, field) for parent in dict.fromkeys([(), *parents])]
+
+    def wanted(self, fields: tuple[str, ...]) -> Wanted:
+        """Return those of `fields` that are not None, ready to be looked for in a table."""
+        if (wanted := self._wanted.get(fields)) is None:
+            choices = {f: self.paths_to(f) for f in fields if getattr(self, f) is not None}
+            wanted = self._wanted[fields] = Wanted.of_choices(choices)
         return wanted
 
     def __repr__(self) -> str:

@@ -1,6 +1,6 @@
 """Finds fields in lists of records, dicts of arrays and data frames."""
 
-from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Container, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,10 +10,11 @@ from ebbing.inputs._records import Finder, first_unreadable, lacking, own_names
 from ebbing.inputs.absent import refuse_absent
 from ebbing.inputs.column import Coded, ColumnData, is_null, shared_length, to_list
 from ebbing.inputs.containers import column_or_none
+from ebbing.inputs.documents import matching_keys
 from ebbing.inputs.errors import listed, located
 from ebbing.inputs.fields import Columns, Path, Wanted, readings_of
 from ebbing.inputs.hints import Table
-from ebbing.inputs.names import TypeCodes, normalize_name
+from ebbing.inputs.names import TypeCodes
 
 # How many steps below a record's own fields its names are listed.
 _LISTED_DEPTH = 2
@@ -65,7 +66,7 @@ class Frame:
         nested: dict[Any, dict[Any, Path]] = {}
         unproven = [] if unproven is None else unproven
         for field, path in wanted.paths.items():
-            name = path[0] if path[0] in self._names else self._respelled(path[0])
+            name = self._column_name(path[0])
             if name is not None and path[1:]:
                 nested.setdefault(name, {})[field] = path[1:]
             elif name is not None:
@@ -93,8 +94,8 @@ class Frame:
         columns = [_take(self._frame[name], at, name, count) for name in self._names]
         return [dict(zip(self._names, row, strict=True)) for row in zip(*columns, strict=True)]
 
-    def _respelled(self, name: str | int) -> Any:
-        matches = _respellings(name, self._names)
+    def _column_name(self, name: str | int) -> Any:
+        matches = matching_keys(name, self._names)
         if len(matches) > 1:
             raise ValueError(f"{name} could be any of the columns {listed(matches)}; name one")
         return matches[0] if matches else None
@@ -128,6 +129,17 @@ def as_table(table: Table) -> Records | Frame:
     )
 
 
+def find_fields(
+    table: Records | Frame, columns: Columns, fields: Iterable[str], required: Collection[str] = ()
+) -> dict[str, ColumnData]:
+    """Return a column for each of `fields` that some row has, and that is not None in `columns`.
+
+    A field that no row has is left out, or is an error if it is `required`.
+    """
+    fields = tuple(fields)
+    return read_fields(table, columns, fields, [f for f in fields if f not in required])
+
+
 def read_fields(
     table: Records | Frame,
     columns: Columns,
@@ -140,9 +152,9 @@ def read_fields(
 
     A field that no row has is an error. It is left out instead if it is `optional`, or if it is
     `sparse` and no near miss for it is there. A row of broken JSON does not count as having a
-    field, though every field under it is unreadable there. `nearby` is as in `Columns.wanted`.
+    field, though every field under it is unreadable there.
     """
-    request = columns.wanted(tuple(wanted), nearby)
+    request = columns.wanted(tuple(wanted))
     unproven: list[str] = []
     found = table.find(request, unproven)
     for field in request.indirect:
@@ -174,15 +186,10 @@ def find_field(table: Records | Frame, place: Any, field: str) -> ColumnData | N
     return list(map(place, table.rows(range(len(table)))))
 
 
-def find_name(name: str | int, names: Iterable[Any]) -> Any:
-    """Return the one name that differs only in letter case or outer spaces, or None."""
-    matches = _respellings(name, names)
+def find_name(name: str | int, names: Collection[Any]) -> Any:
+    """Return the name itself if it is there, else its one respelling, else None."""
+    matches = matching_keys(name, names)
     return matches[0] if len(matches) == 1 else None
-
-
-def _respellings(name: str | int, names: Iterable[Any]) -> list[str]:
-    wanted = normalize_name(name)
-    return [each for each in names if isinstance(each, str) and normalize_name(each) == wanted]
 
 
 def _as_frame(frame: Any) -> Frame:

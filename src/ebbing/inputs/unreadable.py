@@ -21,6 +21,9 @@ class Unreadable:
         return self.reason
 
 
+AMBIGUOUS = Unreadable("given twice, under keys that differ only in case or spaces")
+
+
 def parse_json(text: str | bytes) -> Any:
     """Return what JSON text holds, even if it was encoded twice. Empty text holds a null."""
     try:

@@ -23,7 +23,7 @@ from ebbing.integrations._metadata import (
     writable_keys,
 )
 from ebbing.sweep._rows import as_rows
-from ebbing.sweep.accesses import ACCESS_FIELDS, Access, accesses_that_count
+from ebbing.sweep.accesses import ACCESS_FIELDS, Access, due_accesses
 
 _WRITTEN_FIELDS = ("access_count", "last_accessed_at")
 _READ_FIELDS = tuple(field for field in ACCESS_FIELDS if field != "id")
@@ -49,7 +49,7 @@ def that_count(records: list[Record], columns: Columns, now: float) -> list[Acce
     fields = read_fields(Records(records), columns, _READ_FIELDS, optional=_READ_FIELDS)
     by_field = {field: to_list(column) for field, column in fields.items()}
     positions = list(range(len(records)))
-    return accesses_that_count(as_rows({"id": positions} | by_field, positions), now, columns)
+    return due_accesses(as_rows({"id": positions} | by_field, positions), now, columns)
 
 
 def record(store: MetadataStore, ids: list[Any], columns: Columns, now: float) -> list[Any]:

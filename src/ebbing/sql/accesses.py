@@ -13,14 +13,14 @@ from ebbing.sql.database import set_local, transaction
 from ebbing.sql.stamps import Stamp
 from ebbing.sql.target import Target
 from ebbing.sql.writing import LONG_LOCK_TIMEOUT, NOT_AVAILABLE, sqlstate
-from ebbing.sweep.accesses import Access, accesses_that_count
+from ebbing.sweep.accesses import Access, due_accesses
 from ebbing.sweep.backend import Row
 
 
 def record(target: Target, rows: list[Row]) -> list[Any]:
     """Count an access to those of some rows that are due one, and return the ids that took it."""
     options = target.options
-    accesses = accesses_that_count(rows, options.now, options.columns)
+    accesses = due_accesses(rows, options.now, options.columns)
     if not accesses:
         return []
     stamp = Stamp(target, "last_accessed_at", [row["last_accessed_at"] for row in rows])(

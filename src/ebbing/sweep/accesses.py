@@ -20,7 +20,7 @@ class Access(NamedTuple):
     count_so_far: float  # a null count with an access time is one access
 
 
-def accesses_that_count(rows: list[Row], now: float, columns: Columns) -> list[Access]:
+def due_accesses(rows: list[Row], now: float, columns: Columns) -> list[Access]:
     """Leave out tombstones, rows accessed under a minute before `now`, and unreadable ones."""
     evicted, last, updated, created = (
         instants_of([row.get(field) for row in rows], columns.unit, columns.zone)
