@@ -1,5 +1,5 @@
 # cython: boundscheck=True
-"""One pass over an access log, to find the idle spells in which a sweep could evict."""
+"""One pass over an access log, to find the gaps between accesses in which a sweep could evict."""
 
 from libc.math cimport ceil
 from libc.stdint cimport int64_t, uint8_t
@@ -7,7 +7,7 @@ from libc.stdint cimport int64_t, uint8_t
 import numpy as np
 
 cdef struct State:
-    double touched
+    double touched  # when the memory was last created or accessed
     int accesses
     int actors
 
@@ -28,7 +28,7 @@ def idle_gaps(
     const uint8_t[::1] is_new_actor, double period, double protect_days, double last_sweep, /,
 ):
     cdef Py_ssize_t i, row, found = 0, memories = len(created), accesses = len(rows)
-    # Only the pages that gaps are written to become memory.
+    # This is room for every gap, but the system only allocates the part that is written.
     result = np.empty(memories + accesses + 1, _GAP)
     cdef Gap[::1] table = result
     cdef double[::1] state_memory = np.zeros(2 * memories + 1)
@@ -53,6 +53,7 @@ def idle_gaps(
             row=row, start=state.touched, last_sweep=sweep,
             accesses=state.accesses, actors=state.actors,
         )
+        # The next gap overwrites this one if no sweep found the memory unprotected in it.
         found += sweep * period - state.touched >= protect_days
         if i < accesses:
             state.touched = times[i]

@@ -14,10 +14,10 @@ def contenders(
 def rank_needs(
     scores: Floats, offsets: Integers, need: Integers, depth: int, ranks: NDArray[np.int32], /
 ) -> None:
-    """Write the rank, from 1, of each need in its run's top `depth`. Earlier hits win ties."""
+    """Write the rank, from 1, of each need in its query's top `depth`. Earlier hits win ties."""
 
 def best_hits(scores: Floats, offsets: Integers, depth: int, /) -> Integers:
-    """Return the positions of each run's `depth` best, then -1s. Ties go to the earlier."""
+    """Return the positions of each query's `depth` best, padded with -1. Ties go to the earlier."""
 
 def credit_by_curve(
     best: NDArray[np.float32],

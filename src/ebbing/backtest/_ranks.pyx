@@ -10,7 +10,7 @@ def contenders(
     const float[::1] similarity, const int64_t[::1] group, Py_ssize_t groups, Py_ssize_t depth,
     float margin, /,
 ):
-    cdef Py_ssize_t row, place, found = 0
+    cdef Py_ssize_t row, slot, found = 0
     result = np.empty(len(similarity), np.int64)
     cdef int64_t[::1] rows = result
     # For each group, the `depth` highest similarities among newer rows, lowest first.
@@ -25,11 +25,11 @@ def contenders(
             rows[found] = row
             found += 1
             if value > best[0]:
-                place = 0
-                while place + 1 < depth and best[place + 1] < value:
-                    best[place] = best[place + 1]
-                    place += 1
-                best[place] = value
+                slot = 0
+                while slot + 1 < depth and best[slot + 1] < value:
+                    best[slot] = best[slot + 1]
+                    slot += 1
+                best[slot] = value
     return result[:found]
 
 
@@ -37,18 +37,18 @@ def rank_needs(
     const double[::1] scores, const int64_t[::1] offsets, const int64_t[::1] need,
     Py_ssize_t depth, int32_t[::1] ranks, /,
 ):
-    cdef Py_ssize_t run, hit, other, ahead
+    cdef Py_ssize_t query, hit, other, ahead
     cdef double score, too_low
     with nogil:
-        for run in range(offsets.shape[0] - 1):
+        for query in range(offsets.shape[0] - 1):
             too_low = -INFINITY
-            for hit in range(offsets[run], offsets[run + 1]):
+            for hit in range(offsets[query], offsets[query + 1]):
                 if need[hit] < 0 or scores[hit] <= too_low:
                     continue
                 score, ahead = scores[hit], 0
-                for other in range(offsets[run], hit):
+                for other in range(offsets[query], hit):
                     ahead += scores[other] >= score
-                for other in range(hit + 1, offsets[run + 1]):
+                for other in range(hit + 1, offsets[query + 1]):
                     ahead += scores[other] > score
                 if ahead < depth:
                     ranks[need[hit]] = ahead + 1
@@ -57,32 +57,32 @@ def rank_needs(
 
 
 def best_hits(const double[::1] scores, const int64_t[::1] offsets, Py_ssize_t depth, /):
-    cdef Py_ssize_t run, hit, place, filled
+    cdef Py_ssize_t query, hit, slot, filled
     result = np.full((len(offsets) - 1, depth), -1, np.int64)
     cdef int64_t[:, ::1] best = result
     cdef double[::1] kept = np.empty(depth)
     with nogil:
-        for run in range(best.shape[0]):
+        for query in range(best.shape[0]):
             filled = 0
-            for hit in range(offsets[run], offsets[run + 1]):
+            for hit in range(offsets[query], offsets[query + 1]):
                 if filled < depth:
                     filled += 1
                 elif scores[hit] <= kept[depth - 1]:
                     continue
-                place = filled - 1
-                while place and kept[place - 1] < scores[hit]:
-                    kept[place], best[run, place] = kept[place - 1], best[run, place - 1]
-                    place -= 1
-                kept[place], best[run, place] = scores[hit], hit
+                slot = filled - 1
+                while slot and kept[slot - 1] < scores[hit]:
+                    kept[slot], best[query, slot] = kept[slot - 1], best[query, slot - 1]
+                    slot -= 1
+                kept[slot], best[query, slot] = scores[hit], hit
     return result
 
 
 cdef inline Py_ssize_t half_ranks(const float* best, Py_ssize_t depth, float score) noexcept nogil:
     """Count 2 for each score that is higher, and 1 for each that is equal."""
-    cdef Py_ssize_t place
+    cdef Py_ssize_t slot
     cdef int count = 0
-    for place in range(depth):
-        count += (best[place] > score) + (best[place] >= score)
+    for slot in range(depth):
+        count += (best[slot] > score) + (best[slot] >= score)
     return count
 
 

@@ -9,7 +9,6 @@ from ebbing.inputs.errors import located
 from ebbing.inputs.ids import read_id_argument
 from ebbing.inputs.names import TypeCodes
 from ebbing.kernels.interface import MICROS_PER_DAY, Floats, Integers
-from ebbing.ranking.adjusted import adjusted_similarity
 from ebbing.ranking.policy import Decay
 
 # Hits are handled this many at a time, so that memory does not grow with the number of queries.
@@ -24,8 +23,8 @@ class Needs(NamedTuple):
     types: TypeCodes
 
 
-class Hits(NamedTuple):
-    """The memories among which some queries choose. Each query's run is cut at `offsets`."""
+class HitBatch(NamedTuple):
+    """The hits of some queries. Those of ``queries[i]`` lie at ``offsets[i]:offsets[i + 1]``."""
 
     queries: Integers
     offsets: Integers
@@ -33,32 +32,28 @@ class Hits(NamedTuple):
     age_days: Floats
     types: TypeCodes
     importance: Floats | None
-    need: Integers  # the hit's position in `Needs`, or -1
-
-    def scores(self, decay: Decay) -> Floats:
-        return adjusted_similarity(
-            self.similarity, self.age_days, self.types, decay=decay, importance=self.importance
-        )
+    need: Integers  # the hit's position in `Needs`, or -1 if it was not needed
 
 
 class History(Protocol):
     needs: Needs
     asked_by: Integers  # a number for each query's owner
     importance: Floats | None
-    most_hits: int  # no query has more to choose from
+    max_hits: int  # no query has more hits than this
 
-    def hits(
-        self, queries: Integers, depth: int, groups: Integers, decays: Sequence[Decay] = ()
-    ) -> Iterator[Hits]:
-        """Yield hits that include each query's best `depth` under any of `decays`.
+    def batches(
+        self, queries: Integers, k: int, type_groups: Integers, decays: Sequence[Decay] = ()
+    ) -> Iterator[HitBatch]:
+        """Yield the hits of `queries`, perhaps without those that cannot reach a top `k`.
 
-        They also include the best under any table that has floors above 0 and one curve for each
-        of `groups`, which numbers each of ``needs.types.names`` and then the null type.
+        `type_groups` has a number for each of ``needs.types.names`` and then for the null type.
+        Types with the same number must take the same curve. The curves are those of `decays`, or
+        any whose floors are above 0.
         """
 
 
 def ages_at(created: Floats, asked: Floats) -> Floats:
-    """Return the days from each instant of `created` to its own instant of `asked`, or 0."""
+    """Return each memory's age in days when its query was asked, or 0 if it came later."""
     return np.maximum(asked - created, 0) / MICROS_PER_DAY
 
 
@@ -68,7 +63,7 @@ def numbered(values: list[Any]) -> Integers:
     return np.fromiter(map(numbers.__getitem__, values), np.int64, len(values))
 
 
-def read_rows(values: Any, name: str, count: int) -> Integers:
+def read_row_numbers(values: Any, name: str, count: int) -> Integers:
     """Read row numbers into a table of `count` memories."""
     rows = read_id_argument(values, name)
     if rows.dtype.kind not in "iu":

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
-from ebbing.backtest.history import BATCH_HITS, Hits, Needs, ages_at, numbered
+from ebbing.backtest.history import BATCH_HITS, HitBatch, Needs, ages_at, numbered
 from ebbing.inputs.column import ColumnData, shared_length, to_floats, value_at
 from ebbing.inputs.errors import bad_value, listed, located
 from ebbing.inputs.fields import Columns, Place
@@ -77,11 +77,11 @@ class LoggedHistory:
         self._similarity = _similarities(scores[self._rows], self._offsets, distance, normalize)
         if "pinned" in fields:
             self._ages[_read_flags(fields, "pinned")] = 0
-        self.most_hits = int(np.diff(self._offsets).max())
+        self.max_hits = int(np.diff(self._offsets).max())
 
-    def hits(
-        self, queries: Integers, depth: int, groups: Integers, decays: Sequence[Decay] = ()
-    ) -> Iterator[Hits]:
+    def batches(
+        self, queries: Integers, k: int, type_groups: Integers, decays: Sequence[Decay] = ()
+    ) -> Iterator[HitBatch]:
         sizes = np.diff(self._offsets)
         batch = sizes[queries].cumsum() // BATCH_HITS
         for some in np.split(queries, np.flatnonzero(np.diff(batch)) + 1):
@@ -89,7 +89,7 @@ class LoggedHistory:
             shifts = (self._offsets[some] - offsets[:-1]).repeat(sizes[some])
             places = shifts + np.arange(offsets[-1])
             rows = self._rows[places]
-            yield Hits(
+            yield HitBatch(
                 queries=some,
                 offsets=offsets,
                 similarity=self._similarity[places],

@@ -1,18 +1,20 @@
-"""Fits `DecayParams` to a budget: the shape on the earlier half of a log, then the time scale."""
+"""Fits `DecayParams` to a budget: first their proportions, then their time scale."""
 
 import math
 from bisect import bisect_left
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 
 from ebbing.backtest.sweep_simulator import SweepSimulator
+from ebbing.kernels.interface import Floats
 from ebbing.retention.params import DecayParams
 
 # A policy that saves less than this is not worth any risk.
 MIN_SAVING = 0.01
 
-# The default's values come first, so that they win a tie.
+# The values of the default `DecayParams` come first, so that they win a tie.
 _SIGMAS = (0.6, 0.3, 1, 2, 4)
 _MU_RATIOS = (2, 1, 0.5, 0.25, 0.0625)
 _BREADTH_WEIGHTS = (0.5, 2)
@@ -21,13 +23,13 @@ _RATE_STEP = 1.005
 
 
 class Budget(NamedTuple):
-    """The share of needs that may be lost, unless a share that may be stored is given."""
+    """The share of memories that may be stored or, if that is None, of needs that may be lost."""
 
     max_loss: float
     max_stored: float | None
 
 
-class Shape(NamedTuple):
+class Proportions(NamedTuple):
     """`DecayParams` without a time scale."""
 
     sigma: float
@@ -35,7 +37,7 @@ class Shape(NamedTuple):
     cold_threshold: float
     breadth_weight: float = 0.0
 
-    def at(self, rate: float) -> DecayParams:
+    def at_rate(self, rate: float) -> DecayParams:
         return DecayParams(
             lambda_=_rounded(rate),
             sigma=_rounded(self.sigma),
@@ -45,64 +47,63 @@ class Shape(NamedTuple):
         )
 
 
-def fit_params(log: SweepSimulator, budget: Budget) -> DecayParams | None:
+def fit_params(simulator: SweepSimulator, budget: Budget) -> DecayParams | None:
     """Return the fit, or None if nothing meets the budget or is worth its losses."""
-    earlier = log.earlier_half()
-    # From rates under which nothing fades within the log, to ones under which all does in a sweep.
-    slowest, fastest = 0.01 / (log.period * (log.sweeps + 1)), 1000 / log.period
-    rates = np.exp(np.arange(math.log(slowest), math.log(fastest), math.log(_RATE_STEP))).tolist()
+    earlier = simulator.earlier_half()
 
-    def cost(shape: Shape) -> tuple[float, float]:
-        params = _scaled(shape, rates, budget, earlier, ["all"])
+    def cost(proportions: Proportions) -> tuple[float, float]:
+        params = _fit_rate(proportions, budget, earlier, ["all"], rates)
         if params is None:
             return math.inf, math.inf
-        shares = earlier.shares(earlier.under(params))["all"]
-        return (shares.stored, shares.lost) if budget.max_stored is None else (shares.lost, 0)
+        costs = earlier.costs(earlier.evict_by_score(params))["all"]
+        return (costs.stored, costs.lost) if budget.max_stored is None else (costs.lost, 0)
 
-    shapes = sorted(_shapes(log), key=cost)
-    if log.has_actors:
-        broader = [shapes[0]._replace(breadth_weight=weight) for weight in _BREADTH_WEIGHTS]
-        shapes.insert(0, min([shapes[0], *broader], key=cost))
+    # At the slowest rate nothing fades within the log. At the fastest, all fades within a sweep.
+    slowest = 0.01 / (simulator.period * (simulator.last_sweep + 1))
+    fastest = 1000 / simulator.period
+    rates = np.exp(np.arange(math.log(slowest), math.log(fastest), math.log(_RATE_STEP))).tolist()
+    ranked = sorted(_proportions_to_try(simulator.salience), key=cost)
+    if simulator.actors is not None:
+        broader = [ranked[0]._replace(breadth_weight=weight) for weight in _BREADTH_WEIGHTS]
+        ranked.insert(0, min([ranked[0], *broader], key=cost))
     parts = ["earlier", "later"] if budget.max_stored is None else ["all"]
-    fits = (_scaled(shape, rates, budget, log, parts) for shape in shapes)
+    fits = (_fit_rate(each, budget, simulator, parts, rates) for each in ranked)
     params = next(filter(None, fits), None)
     if params is None or budget.max_stored is not None:
         return params
-    # Evicting at random saves as large a share as it loses.
-    shares = log.shares(log.under(params))["all"]
-    return params if 1 - shares.stored >= shares.lost + MIN_SAVING else None
+    # Evicting at random saves as large a share as it loses, so a fit must do better than that.
+    costs = simulator.costs(simulator.evict_by_score(params))["all"]
+    return params if 1 - costs.stored >= costs.lost + MIN_SAVING else None
 
 
-def _shapes(log: SweepSimulator) -> list[Shape]:
-    """Return shapes around the default's, for this log's saliences."""
-    salience = np.nan_to_num(log.salience, nan=DecayParams().salience_default)
+def _proportions_to_try(salience: Floats) -> list[Proportions]:
+    salience = np.nan_to_num(salience, nan=DecayParams().salience_default)
     salience = salience[salience > 0] if salience.any() else np.ones(1)
     usual = float(np.median(salience))
     # At the first threshold, a memory of under half the usual salience is cold from the start.
     thresholds = dict.fromkeys([usual / 2, float(salience.min()) / 2])
     return [
-        Shape(sigma * 2 * threshold, ratio / math.log2(usual / threshold), threshold)
-        for threshold in thresholds
-        for sigma in _SIGMAS
-        for ratio in _MU_RATIOS
+        Proportions(sigma * 2 * threshold, ratio / math.log2(usual / threshold), threshold)
+        for threshold, sigma, ratio in product(thresholds, _SIGMAS, _MU_RATIOS)
     ]
 
 
-def _scaled(
-    shape: Shape, rates: list[float], budget: Budget, log: SweepSimulator, parts: list[str]
+def _fit_rate(
+    base: Proportions, budget: Budget, log: SweepSimulator, parts: list[str], rates: list[float]
 ) -> DecayParams | None:
-    """Bisect for the time scale that just meets the budget in each of `parts`."""
+    """Bisect `rates` for the one that just meets the budget in each of the log's `parts`."""
 
     def is_past_budget(rate: float) -> bool:
-        by_part = log.shares(log.under(shape.at(rate)))
-        shares = [by_part[part] for part in parts]
+        by_part = log.costs(log.evict_by_score(base.at_rate(rate)))
+        costs = [by_part[part] for part in parts]
         if budget.max_stored is not None:
-            return all(part.stored <= budget.max_stored for part in shares)
-        # Count the next need as lost too: a fit to the brink would overstep on new ones.
-        return any((part.lost_needs + 1) / (part.needs + 1) > budget.max_loss for part in shares)
+            return all(part.stored <= budget.max_stored for part in costs)
+        # Count one more need as lost, since a fit with no margin would overstep on new accesses.
+        return any((part.lost_needs + 1) / (part.all_needs + 1) > budget.max_loss for part in costs)
 
+    # `max_stored` is met from that rate on, and `max_loss` up to the rate before it.
     at = bisect_left(rates, True, key=is_past_budget) - (budget.max_stored is None)
-    return shape.at(rates[at]) if 0 <= at < len(rates) else None
+    return base.at_rate(rates[at]) if 0 <= at < len(rates) else None
 
 
 def _rounded(value: float) -> float:

@@ -44,7 +44,7 @@ def curves(
         days = days or oldest
     days = days or 730
     named = [(as_code(decay), decay)] if isinstance(decay, Curve) else list(decay.curves.items())
-    if isinstance(decay, DecayTable) and decay.untyped:
+    if isinstance(decay, DecayTable):
         named.append(("no type", decay.untyped))
     names: dict[Curve, list[str]] = {}
     for name, curve in named:
@@ -83,18 +83,15 @@ def score(
 
 def frontier(report: RetentionReport) -> Figure:
     """Draw the share stored against the share of needs lost, beside a TTL and LRU of each size."""
-    # The fit has a shape of its own, so it lies off the line through the other candidates.
+    # The fit has other proportions, so it lies off the line through the other candidates.
     rows = [
         row
         for params, row in zip(report.candidates, report.to_dict()["candidates"], strict=True)
         if params is None or params != report.fitted
     ]
     figure, axes = _figure("share of memories stored", "share of needs lost")
-    for key, label, marker in (
-        ("all", "retention score", "o"),
-        ("lru", "LRU", "+"),
-        ("ttl", "TTL", "x"),
-    ):
+    lines = [("all", "retention score", "o"), ("lru", "LRU", "+"), ("ttl", "TTL", "x")]
+    for key, label, marker in lines:
         points = sorted((row[key]["stored"], row[key]["lost"]) for row in rows)
         axes.plot(*zip(*points, strict=True), marker=marker, linewidth=1, label=label)
     best = report.stored(report.recommended), report.lost(report.recommended)

@@ -1,7 +1,7 @@
 """`ranking`: replays queries under each candidate decay, and fits one to them."""
 
 import dataclasses
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from datetime import UTC, tzinfo
 from typing import Any, cast
 
@@ -10,14 +10,13 @@ import numpy as np
 from ebbing.backtest import validation
 from ebbing.backtest.history import History
 from ebbing.backtest.logged_history import LoggedHistory
-from ebbing.backtest.ranking_report import Fitted, RankingReport
+from ebbing.backtest.ranking_report import RankingReport
 from ebbing.backtest.table_fit import TableFit
 from ebbing.backtest.vector_history import VectorHistory
 from ebbing.inputs.fields import Columns, Place, require_columns
 from ebbing.inputs.hints import Many, Table, Time
 from ebbing.inputs.names import TypeCodes
 from ebbing.inputs.parameters import read_count
-from ebbing.kernels.interface import Integers
 from ebbing.ranking.adjusted import adjusted_similarity
 from ebbing.ranking.curves import Exponential
 from ebbing.ranking.policy import Blend, Decay, policy_of
@@ -75,89 +74,52 @@ def ranking(
     """
     k = read_count(k, "k", least=1)
     decays = _read_candidates(candidates)
-    asking: dict[str, Any] = {
-        "queries": queries,
-        "asked_at": asked_at,
-        "needed": needed,
-        "asked_by": asked_by,
-    }
+    questions: dict[str, Any]
+    questions = {"queries": queries, "asked_at": asked_at, "needed": needed, "asked_by": asked_by}
     memories = {"memory_type": memory_type, "importance": importance, "owner": owner}
     history: History
     if created_at is None and not (isinstance(vectors, np.ndarray) and vectors.ndim == 2):
         _refuse(memories, "goes with vectors; name a field of logged hits in columns=")
-        history = LoggedHistory(
-            cast(Table, vectors), _with_times(columns, unit, tz), asking, distance, normalize
-        )
+        columns = _with_times(columns, unit, tz)
+        history = LoggedHistory(cast(Table, vectors), columns, questions, distance, normalize)
     else:
-        _refuse(
-            {"columns": columns, "distance": distance, "normalize": normalize},
-            "goes with logged hits, not vectors",
-        )
+        log_options = {"columns": columns, "distance": distance, "normalize": normalize}
+        _refuse(log_options, "goes with logged hits, not vectors")
         if any(each is None for each in (created_at, queries, asked_at, needed)):
             raise TypeError("with vectors, pass created_at, queries, asked_at and needed")
         history = VectorHistory(
-            vectors=vectors,
-            created_at=created_at,
-            metric=metric,
-            unit=unit,
-            tz=tz,
-            **asking,
-            **memories,
+            vectors, created_at, **questions, **memories, metric=metric, unit=unit, tz=tz
         )
     for blend in [decay for decay in decays if isinstance(decay, Blend)]:
-        # This refuses a bad importance by its own row number.
+        # This raises an error that names a bad importance's row in the caller's data.
         adjusted_similarity(1.0, 0.0, decay=blend, importance=history.importance)
     return _report(history, decays, k, fit=candidates is None if fit is None else fit)
 
 
 def _report(history: History, decays: list[Decay], k: int, *, fit: bool) -> RankingReport:
-    count, depth = len(history.asked_by), min(k, max(history.most_hits, 1))
+    count, depth = len(history.asked_by), min(k, max(history.max_hits, 1))
     is_enough = count >= validation.MIN_QUERIES
     folds = validation.folds_of(history.asked_by)
-    groups = _groups_named_in(decays, history.needs.types.names)
-    if not (fit and is_enough):
-        ranks = validation.ranks_under(history, decays, depth, groups)
-        best = validation.best_candidate(history, folds, decays, ranks) if is_enough else None
-        return RankingReport(
-            history.needs, dict(zip(decays, ranks, strict=True)), k, folds, best, None
-        )
+    fits: list[Decay] = []  # to all the queries, and then without each fold
+    if fit and is_enough:
+        fitter = TableFit(history, depth)
+        fits = list(map(fitter.fit, [np.ones(count, np.bool_), *folds.training_sets()]))
+    ranks = validation.replay(history, [*decays, *fits], depth)
 
-    fitter = TableFit(history, depth)
-    decay = fitter.decay(np.ones(count, np.bool_))
-    by_fold = list(map(fitter.decay, folds.training_sets()))
-    _, groups = np.unique(groups * len(groups) + fitter.groups, return_inverse=True)
-    replayed = list(dict.fromkeys([*decays, decay, *by_fold]))
-    ranks_of = dict(
-        zip(replayed, validation.ranks_under(history, replayed, depth, groups), strict=True)
-    )
-    ranks = np.array([ranks_of[each] for each in decays])
-    held_out = np.array([ranks_of[each] for each in by_fold])
-    return RankingReport(
-        history.needs,
-        {each: ranks_of[each] for each in [*decays, decay]},
-        k,
-        folds,
-        validation.best_candidate(history, folds, decays, ranks),
-        Fitted(
-            decay, validation.trial(history, folds, decay, held_out, ranks_of[None]), fitter.groups
-        ),
-    )
-
-
-def _groups_named_in(decays: Sequence[Decay], names: Sequence[str]) -> Integers:
-    """Number each name and then the null type. Those that no table lists share the number 0."""
-    shaped = [decay.curve_or_table if isinstance(decay, Blend) else decay for decay in decays]
-    tables = [each for each in shaped if isinstance(each, DecayTable)]
-    is_own = [any(name in table.curves for table in tables) for name in names] + [bool(tables)]
-    return np.where(is_own, np.cumsum(is_own), 0)
+    trials = {}
+    if fits:
+        trials["fitted"] = validation.cross_validate(history, folds, fits[0], fits[1:], ranks)
+    if is_enough:
+        given = {decay: ranks[decay] for decay in decays}
+        trials["best_candidate"] = validation.best_candidate(history, folds, given)
+    reported = {decay: ranks[decay] for decay in [*decays, *fits[:1]]}
+    return RankingReport(history.needs, reported, k, folds, trials)
 
 
 def _read_candidates(candidates: Iterable[Decay] | None) -> list[Decay]:
     if candidates is None:
-        candidates = [
-            DecayTable(),
-            *[Exponential(days, floor) for floor in _FLOORS for days in _HALF_LIVES],
-        ]
+        grid = [Exponential(days, floor) for floor in _FLOORS for days in _HALF_LIVES]
+        candidates = [DecayTable(), *grid]
     decays = [None, *(candidates if isinstance(candidates, Iterable) else [candidates])]
     for decay in decays:
         policy_of(decay)

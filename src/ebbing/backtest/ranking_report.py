@@ -3,18 +3,19 @@
 from collections.abc import Callable
 from functools import cached_property
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any, cast
 
 import numpy as np
 
-from ebbing.backtest.display import as_code, shortened_list, table
+from ebbing.backtest.display import SEE_DETAILS, as_code, shortened_list, text_table
 from ebbing.backtest.history import Needs
-from ebbing.backtest.table_fit import NO_DECAY
+from ebbing.backtest.table_fit import FLAT_CURVE, curve_groups
 from ebbing.backtest.validation import (
     MIN_QUERIES,
     Folds,
     Gain,
     Ranks,
+    RanksByDecay,
     Trial,
     mrr_by_query,
     recall_by_query,
@@ -36,14 +37,6 @@ _CODE_WIDTH = 50
 _SUMMARY_CURVES = 11
 
 
-class Fitted(NamedTuple):
-    """The fit, its trial, and which types share a curve, as in `TableFit.groups`."""
-
-    decay: Curve | DecayTable
-    trial: Trial
-    groups: Integers
-
-
 class RankingReport:
     """What `ranking` found. Print it for the recommendation; `details` and `to_dict` hold the rest.
 
@@ -62,26 +55,19 @@ class RankingReport:
     """
 
     def __init__(
-        self,
-        needs: Needs,
-        ranks: dict[Decay, Ranks],
-        k: int,
-        folds: Folds,
-        best_candidate: Trial | None,
-        fitted: Fitted | None,
+        self, needs: Needs, ranks: RanksByDecay, k: int, folds: Folds, trials: dict[str, Trial]
     ) -> None:
-        self._needs, self._ranks, self._folds = needs, ranks, folds
-        self._best_candidate, self._fitted = best_candidate, fitted
+        self._needs, self._ranks, self._folds, self._trials = needs, ranks, folds, trials
         self._queries = len(folds.of_query)
         half = self._queries // 2
         self._parts = {"all": slice(None), "earlier": slice(half), "later": slice(half, None)}
-        fit = fitted.trial if fitted else None
-        self._chosen = recommend(fit, best_candidate, needs.query) if best_candidate else None
+        fit, best = trials.get("fitted"), trials.get("best_candidate")
+        chosen = recommend(fit, best, needs.query) if best else None
         self.k = k
         self.candidates = list(ranks)
-        self.fitted = fitted.decay if fitted else None
-        self.recommended = self._chosen.decay if self._chosen else None
-        self.expected_gain = self._chosen.recall_gain.mean if self._chosen else 0.0
+        self.fitted = cast(Curve | DecayTable, fit.decay) if fit else None
+        self.recommended = chosen.decay if chosen else None
+        self.expected_gain = chosen.recall_gain.mean if chosen else 0.0
 
     def recall(self, decay: Decay, part: str = "all") -> float:
         """Return the mean share of needed rows found by all, ``earlier`` or ``later`` queries.
@@ -113,151 +99,113 @@ class RankingReport:
                     "mrr_gain": _interval(trial.mrr_gain),
                     "holds_up": trial.holds_up,
                 }
-                for name, trial in self._trials().items()
+                for name, trial in self._trials.items()
             },
-            "types": [row | {"curve": row["curve"].to_dict()} for row in self._evidence()],
+            "types": [row | {"curve": row["curve"].to_dict()} for row in self._fitted_curves()],
             "candidates": [
-                {"decay": decay and decay.to_dict(), **_picked(self._figures, at)}
+                {"decay": decay and decay.to_dict(), **_figures_of(self._figures, at)}
                 for at, decay in enumerate(self.candidates)
             ],
         }
 
     def details(self) -> str:
         """Return the fitted curves, and tables of every candidate overall and by age."""
-        rows = self.to_dict()["candidates"]
-        names = list(map(self._name, self.candidates))
-        overall = table(
-            [
-                "on these queries",
-                f"recall@{self.k} [95%]",
-                "MRR [95%]",
-                "later half: recall",
-                "gain [95%]",
-            ],
-            [
-                [
-                    name,
-                    _shown(row["recall"]),
-                    _shown(row["mrr"]),
-                    f"{row['later']['recall']['mean']:.3f}",
-                    _shown(row["later"]["gain"], "+"),
-                ]
-                for name, row in zip(names, rows, strict=True)
-            ],
-        )
-        by_age = table(
-            ["recall by the memory's age", *rows[0]["by_age"]],
-            [
-                [name, *[f"{band['recall']['mean']:.3f}" for band in row["by_age"].values()]]
-                for name, row in zip(names, rows, strict=True)
-            ],
-        )
-        return "\n\n".join([*([self._curves_table()] if self._fitted else []), overall, by_age])
+        figures = self.to_dict()["candidates"]
+        overall, by_age = [], []
+        for name, row in zip(map(self._name, self.candidates), figures, strict=True):
+            later = [f"{row['later']['recall']['mean']:.3f}", _cell(row["later"]["gain"], "+")]
+            overall.append([name, _cell(row["recall"]), _cell(row["mrr"]), *later])
+            by_age.append([name, *[f"{b['recall']['mean']:.3f}" for b in row["by_age"].values()]])
+        header = [f"recall@{self.k} [95%]", "MRR [95%]", "later half: recall", "gain [95%]"]
+        tables = [
+            text_table(["on these queries", *header], overall),
+            text_table(["recall by the memory's age", *figures[0]["by_age"]], by_age),
+        ]
+        return "\n\n".join([self._curves_table(), *tables] if self.fitted else tables)
 
     def __str__(self) -> str:
-        undecayed = self.recall(None)
-        is_table = isinstance(self.recommended, DecayTable) and self.recommended is self.fitted
-        if self._chosen is None:
-            lines = ["Recommended: decay=None (do not decay)"]
-            reason = (
-                "No decay did clearly better on held-out queries"
-                if self._best_candidate
-                else f"It takes {MIN_QUERIES} queries to show a gain; there are {self._queries}"
-            )
-            lines += [f"{reason}. Recall@{self.k} is {undecayed:.3f}."]
-        else:
-            lines = [
-                "Recommended: the fitted DecayTable, below"
-                if is_table
-                else f"Recommended: decay={self._name(self.recommended)}",
-                f"Expected on new queries: {self.expected_gain:+.3f} in recall@{self.k}, "
-                f"from {undecayed:.3f} with no decay to {undecayed + self.expected_gain:.3f}.",
-            ]
-            if self._best_candidate and self._best_candidate.recall_gain.low > self.expected_gain:
-                lines += [
-                    "The best candidate gains more, but the table spares rarely needed types."
-                ]
-        blocks = ["\n".join(lines)]
-        if is_table:
+        blocks = [self._advice()]
+        if self._is_fitted_table(self.recommended):
             blocks.append(self._curves_table(_SUMMARY_CURVES))
-        if trials := self._trials():
+        if self._trials:
             rows = [
                 [
                     f"{name.replace('_', ' ')}: {self._name(trial.decay)}",
-                    _shown(_interval(trial.recall_gain), "+"),
-                    _shown(_interval(trial.mrr_gain), "+"),
+                    _cell(_interval(trial.recall_gain), "+"),
+                    _cell(_interval(trial.mrr_gain), "+"),
                 ]
-                for name, trial in trials.items()
+                for name, trial in self._trials.items()
             ]
             title = f"{self._queries:,} queries, held out by {self._folds.by}"
-            blocks.append(table([title, "gain in recall [95%]", "in MRR [95%]"], rows))
-        return "\n\n".join([*blocks, "details() has every candidate, and to_toml() the settings."])
+            blocks.append(text_table([title, "gain in recall [95%]", "in MRR [95%]"], rows))
+        return "\n\n".join([*blocks, SEE_DETAILS])
+
+    def _advice(self) -> str:
+        decay, gain, before = self.recommended, self.expected_gain, self.recall(None)
+        if decay is None:
+            reason = "No decay did clearly better on held-out queries"
+            if not self._trials:
+                reason = f"It takes {MIN_QUERIES} queries to show a gain; there are {self._queries}"
+            recall = f"Recall@{self.k} is {before:.3f}"
+            return f"Recommended: decay=None (do not decay)\n{reason}. {recall}."
+        is_table = self._is_fitted_table(decay)
+        name = "the fitted DecayTable, below" if is_table else f"decay={self._name(decay)}"
+        advice = (
+            f"Recommended: {name}\nExpected on new queries: {gain:+.3f} in recall@{self.k}, "
+            f"from {before:.3f} with no decay to {before + gain:.3f}."
+        )
+        if self._trials["best_candidate"].recall_gain.low > gain:
+            advice += "\nThe best candidate gains more, but the table spares rarely needed types."
+        return advice
+
+    def _is_fitted_table(self, decay: Decay) -> bool:
+        return isinstance(decay, DecayTable) and decay is self.fitted
 
     def _name(self, decay: Decay) -> str:
-        if isinstance(decay, DecayTable) and decay is self.fitted:
+        if self._is_fitted_table(decay):
             return "report.fitted"
         code = "no decay" if decay is None else as_code(decay)
-        return (
-            code
-            if len(code) <= _CODE_WIDTH
-            else f"report.candidates[{self.candidates.index(decay)}]"
-        )
+        is_short = len(code) <= _CODE_WIDTH
+        return code if is_short else f"report.candidates[{self.candidates.index(decay)}]"
 
-    def _trials(self) -> dict[str, Trial]:
-        trials = {
-            "fitted": self._fitted.trial if self._fitted else None,
-            "best_candidate": self._best_candidate,
-        }
-        return {name: trial for name, trial in trials.items() if trial}
-
-    def _evidence(self) -> list[dict[str, Any]]:
-        """Return a row for each fitted curve: its types, and how their needs fared."""
-        if self._fitted is None:
+    def _fitted_curves(self) -> list[dict[str, Any]]:
+        """Return a row for each fitted curve: its types, and how often their needs were found."""
+        if self.fitted is None:
             return []
-        needs, groups = self._needs, self._fitted.groups
+        needs, groups = self._needs, curve_groups(self._needs)
+        every_name = np.array([*needs.types.names, None], object)
         rows = []
         for group in range(groups.max() + 1):
-            names = [
-                name
-                for name, own in zip([*needs.types.names, None], groups, strict=True)
-                if own == group
-            ]
-            some = groups[needs.types.codes] == group
-            row: dict[str, Any] = {
-                "names": names,
-                "curve": _curve_of(self._fitted.decay, names[0]),
-                "queries": len(np.unique(needs.query[some])),
-            }
+            names, some = every_name[groups == group].tolist(), groups[needs.types.codes] == group
+            curve = self.fitted
+            if isinstance(curve, DecayTable):
+                curve = curve.curves.get(names[0], curve.untyped)
+            row = {"names": names, "curve": curve, "queries": len(np.unique(needs.query[some]))}
             if some.any():
                 row |= {
                     "median_age_days": float(np.median(needs.age_days[some])),
                     "oldest_age_days": float(needs.age_days[some].max()),
                     "found_with_no_decay": float(np.mean(self._ranks[None][some] > 0)),
-                    "found_held_out": float(np.mean(self._fitted.trial.ranks[some] > 0)),
+                    "found_held_out": float(np.mean(self._trials["fitted"].ranks[some] > 0)),
                 }
             rows.append(row)
         return rows
 
     def _curves_table(self, most: int | None = None) -> str:
         rows = []
-        for row in self._evidence():
-            curve: Curve = row["curve"]
-            cells = [
-                shortened_list([name or "(no type)" for name in row["names"]], _NAME_WIDTH),
-                "no decay" if curve == NO_DECAY else as_code(curve),
-                f"{row['queries']:,} {'query' if row['queries'] == 1 else 'queries'}",
-            ]
+        for row in self._fitted_curves():
+            names = shortened_list([name or "(no type)" for name in row["names"]], _NAME_WIDTH)
+            curve = "no decay" if row["curve"] == FLAT_CURVE else as_code(row["curve"])
+            queries = f"{row['queries']:,} {'query' if row['queries'] == 1 else 'queries'}"
+            age = found = ""
             if row["queries"]:
-                cells += [
-                    _days(row["median_age_days"]),
-                    f"{row['found_with_no_decay']:.0%} -> {row['found_held_out']:.0%}",
-                ]
-            else:
-                cells += ["", ""]
-            rows.append(cells)
+                days = row["median_age_days"]
+                age = f"{days:.2g} d" if days < 10 else f"{days:,.0f} d"
+                found = f"{row['found_with_no_decay']:.0%} -> {row['found_held_out']:.0%}"
+            rows.append([names, curve, queries, age, found])
         header = ["type", "curve", "needed by", "median age", "found, held out"]
         left_out = len(rows) - len(rows[:most])
-        return table(header, rows[:most]) + (f"\nand {left_out} more" if left_out else "")
+        return text_table(header, rows[:most]) + (f"\nand {left_out} more" if left_out else "")
 
     def _mean(self, measure: Callable[[Ranks, Integers], Floats], decay: Decay, part: str) -> float:
         if decay not in self.candidates:
@@ -268,6 +216,7 @@ class RankingReport:
 
     @cached_property
     def _figures(self) -> dict[str, Any]:
+        """Nested dicts of arrays, each of which has a value for every candidate."""
         later, query = self._parts["later"], self._needs.query
         ranks = np.array(list(self._ranks.values()))
         recall, mrr = recall_by_query(ranks, query), mrr_by_query(ranks, query)
@@ -288,14 +237,8 @@ class RankingReport:
         }
 
 
-def _curve_of(decay: Curve | DecayTable, name: str | None) -> Curve | None:
-    if isinstance(decay, Curve):
-        return decay
-    return decay.untyped if name is None else decay.curves[name]
-
-
 def _bootstrap(**measures: Floats) -> dict[str, dict[str, Floats]]:
-    """Return the mean of each measure's rows and its 95% interval. All share each resample."""
+    """Return the mean over queries and its 95% interval, for each measure and candidate."""
     values = np.array(list(measures.values()))
     rng, count = np.random.default_rng(0), values.shape[-1]
     means = [
@@ -309,17 +252,16 @@ def _bootstrap(**measures: Floats) -> dict[str, dict[str, Floats]]:
     }
 
 
-def _picked(figures: dict[str, Any], at: int) -> dict[str, Any]:
-    return {k: _picked(v, at) if isinstance(v, dict) else float(v[at]) for k, v in figures.items()}
+def _figures_of(figures: dict[str, Any], candidate: int) -> dict[str, Any]:
+    return {
+        key: _figures_of(value, candidate) if isinstance(value, dict) else float(value[candidate])
+        for key, value in figures.items()
+    }
 
 
 def _interval(gain: Gain) -> dict[str, float]:
     return {"mean": gain.mean, "low": gain.low, "high": gain.high}
 
 
-def _shown(figure: dict[str, float], sign: str = "") -> str:
+def _cell(figure: dict[str, float], sign: str = "") -> str:
     return f"{figure['mean']:{sign}.3f} [{figure['low']:{sign}.3f}, {figure['high']:{sign}.3f}]"
-
-
-def _days(days: float) -> str:
-    return f"{days:.2g} d" if days < 10 else f"{days:,.0f} d"

@@ -6,7 +6,7 @@ from datetime import UTC, tzinfo
 
 import numpy as np
 
-from ebbing.backtest.history import read_rows
+from ebbing.backtest.history import read_row_numbers
 from ebbing.backtest.params_fit import Budget, fit_params
 from ebbing.backtest.retention_report import RetentionReport
 from ebbing.backtest.sweep_simulator import SweepSimulator
@@ -71,15 +71,13 @@ def retention(
     period = read_number(sweep_every_days, "sweep_every_days", POSITIVE)
     created = read_instants(created_at, "created_at", unit, tz)
     times = read_instants(accessed_at, "accessed_at", unit, tz)
-    rows = read_rows(accessed, "accessed", len(created))
-    actors = (
-        None
-        if actor is None
-        else Encoder().encode_list(to_list(as_column(actor, "actor"))) + np.int64(1)
-    )
-    weights = to_floats(read_numbers(salience, "salience"), len(created))
-    shared_length(created_at=created, salience=weights)
-    retention_score(0.0, salience=weights)  # refuses a bad one by its own row number
+    rows = read_row_numbers(accessed, "accessed", len(created))
+    actors = None
+    if actor is not None:  # a null is encoded as -1, and counts as one more actor
+        actors = Encoder().encode_list(to_list(as_column(actor, "actor"))) + np.int64(1)
+    saliences = to_floats(read_numbers(salience, "salience"), len(created))
+    shared_length(created_at=created, salience=saliences)
+    retention_score(0.0, salience=saliences)  # raises an error that names a bad salience's row
     if not shared_length(accessed=rows, accessed_at=times, actor=actors):
         raise ValueError("the log is empty; with no needs there is nothing to lose")
     if (is_early := times < created.take(rows)).any():
@@ -99,17 +97,17 @@ def retention(
     times -= origin
     times /= MICROS_PER_DAY
     simulator = SweepSimulator(
-        (created - origin) / MICROS_PER_DAY,
-        rows,
-        times,
+        created=(created - origin) / MICROS_PER_DAY,
+        salience=saliences,
+        accessed_row=rows,
+        accessed_at=times,
+        actors=actors,
         end=(end - origin) / MICROS_PER_DAY,
         period=period,
         protect_days=read_number(protect_days, "protect_days", NOT_NEGATIVE),
-        salience=weights,
-        actors=actors,
     )
-    is_fitted = candidates is None if fit is None else fit
-    fitted = fit_params(simulator, budget) if is_fitted else None
+    should_fit = candidates is None if fit is None else fit
+    fitted = fit_params(simulator, budget) if should_fit else None
     return RetentionReport(simulator, policies, fitted, budget)
 
 

@@ -3,18 +3,19 @@
 import math
 from typing import Any
 
-from ebbing.backtest.display import as_code, table
+from ebbing.backtest.display import SEE_DETAILS, as_code, text_table
 from ebbing.backtest.params_fit import MIN_SAVING, Budget
-from ebbing.backtest.sweep_simulator import Shares, SweepSimulator
+from ebbing.backtest.sweep_simulator import Costs, SweepSimulator
 from ebbing.inputs.parameters import read_choice
 from ebbing.retention.params import DecayParams
 from ebbing.settings import as_toml, decay_section
 
 _BASELINES = {"lru": "LRU, by count", "idle": "LRU, by idle time", "ttl": "TTL"}
-# Sweeps are steps, so a baseline may have to store more. Past this ratio it is not a fair rival.
+# A baseline can only match a size roughly. One that stores more by this ratio is not compared.
 _SAME_SIZE = 1.02
+_COST_HEADER = ("stored", "lost", "later half: stored", "lost")
 
-ByPart = dict[str, Shares]
+CostsByPart = dict[str, Costs]
 
 
 class RetentionReport:
@@ -43,20 +44,20 @@ class RetentionReport:
         self.fitted = fitted
         self.candidates = list(dict.fromkeys([None, *candidates, fitted]))
         self._evicted = {
-            params: simulator.under(params) if params else simulator.never()
+            params: simulator.evict_by_score(params) if params else simulator.evict_nothing()
             for params in self.candidates
         }
-        self._shares = {params: simulator.shares(each) for params, each in self._evicted.items()}
-        self._known_baselines: dict[DecayParams | None, dict[str, ByPart]] = {}
+        self._costs = {params: simulator.costs(each) for params, each in self._evicted.items()}
+        self._baseline_costs: dict[DecayParams | None, dict[str, CostsByPart]] = {}
         self.recommended = self._recommend()
 
     def stored(self, params: DecayParams | None, part: str = "all") -> float:
         """Return the share of memories still held after a sweep, over all or half of the log."""
-        return self._of(params, part).stored
+        return self._costs_of(params, part).stored
 
     def lost(self, params: DecayParams | None, part: str = "all") -> float:
         """Return the share of all, ``earlier`` or ``later`` needs that found their memory gone."""
-        return self._of(params, part).lost
+        return self._costs_of(params, part).lost
 
     def to_toml(self) -> str:
         """Return the recommendation as a section of the settings file."""
@@ -65,15 +66,17 @@ class RetentionReport:
     def to_dict(self) -> dict[str, Any]:
         """Return plain data, with a TTL and both kinds of LRU at each candidate's size."""
         return {
-            "needs": len(self._simulator.rows),
+            "needs": len(self._simulator.accessed_row),
             "recommended": self.recommended and self.recommended.to_dict(),
             "fitted": self.fitted and self.fitted.to_dict(),
-            "lru_wins": any(ratio > 1 for ratio in self._over_lru().values()),
+            "lru_wins": any(ratio > 1 for ratio in self._loss_ratios().values()),
             "candidates": [
                 {
                     "params": params and params.to_dict(),
-                    **{part: _plain(shares) for part, shares in self._shares[params].items()},
-                    **{name: _plain(each["all"]) for name, each in self._baselines(params).items()},
+                    **{part: _shares(each) for part, each in self._costs[params].items()},
+                    **{
+                        name: _shares(each["all"]) for name, each in self._baselines(params).items()
+                    },
                 }
                 for params in self.candidates
             ],
@@ -82,12 +85,12 @@ class RetentionReport:
     def details(self) -> str:
         """Return a table of every candidate, beside the baselines that store as much."""
         rows = []
-        for params, own in self._shares.items():
+        for params, costs in self._costs.items():
             baselines = [self._baselines(params)[name]["all"].lost for name in _BASELINES]
             name = "keep everything" if params is None else as_code(params)
-            rows.append([name, *_cells(own), *[f"{lost:.1%}" for lost in baselines]])
-        header = ["params", "stored", "lost", "later half: stored", "lost"]
-        return table([*header, *[f"{label} loses" for label in _BASELINES.values()]], rows)
+            rows.append([name, *_cells(costs), *[f"{lost:.1%}" for lost in baselines]])
+        baseline_header = [f"{label} loses" for label in _BASELINES.values()]
+        return text_table(["params", *_COST_HEADER, *baseline_header], rows)
 
     def __str__(self) -> str:
         budget, best = self._budget, self.recommended
@@ -96,41 +99,30 @@ class RetentionReport:
             if budget.max_stored is None
             else f"store at most {100 * budget.max_stored:g}% of memories"
         )
-        more = "details() has every candidate, and to_toml() the settings."
         if best is None:
-            return f"Recommended, to {aim}: keep everything\n{self._why_none()}\n\n{more}"
-        rows = [["retention score", *_cells(self._shares[best])]]
-        rows += [
-            [label, *_cells(self._baselines(best)[name])] for name, label in _BASELINES.items()
-        ]
-        header = [
-            f"{len(self._simulator.rows):,} needs",
-            "stored",
-            "lost",
-            "later half: stored",
-            "lost",
-        ]
-        return (
-            f"Recommended, to {aim}:\nparams={as_code(best)}\n{self._verdict()}\n\n"
-            f"{table(header, rows)}\n\n{more}"
-        )
+            return f"Recommended, to {aim}: keep everything\n{self._why_none()}\n\n{SEE_DETAILS}"
+        rows = [["retention score", *_cells(self._costs[best])]]
+        rows += [[_BASELINES[name], *_cells(each)] for name, each in self._baselines(best).items()]
+        table = text_table([f"{len(self._simulator.accessed_row):,} needs", *_COST_HEADER], rows)
+        advice = f"Recommended, to {aim}:\nparams={as_code(best)}\n{self._verdict()}"
+        return f"{advice}\n\n{table}\n\n{SEE_DETAILS}"
 
     def _recommend(self) -> DecayParams | None:
         budget = self._budget
         if budget.max_stored is None:
-            costs = {
-                params: (own["earlier"].stored, own["later"].stored)
-                for params, own in self._shares.items()
-                if max(own["earlier"].lost, own["later"].lost) <= budget.max_loss
-                and own["all"].stored <= 1 - MIN_SAVING
+            sort_keys = {
+                params: (costs["earlier"].stored, costs["later"].stored)
+                for params, costs in self._costs.items()
+                if max(costs["earlier"].lost, costs["later"].lost) <= budget.max_loss
+                and costs["all"].stored <= 1 - MIN_SAVING
             }
         else:
-            costs = {
-                params: (own["all"].lost, -own["all"].stored)
-                for params, own in self._shares.items()
-                if own["all"].stored <= budget.max_stored
+            sort_keys = {
+                params: (costs["all"].lost, -costs["all"].stored)
+                for params, costs in self._costs.items()
+                if costs["all"].stored <= budget.max_stored
             }
-        return min(costs, key=costs.__getitem__, default=None)
+        return min(sort_keys, key=sort_keys.__getitem__, default=None)
 
     def _why_none(self) -> str:
         if self._budget.max_stored is None:
@@ -138,25 +130,25 @@ class RetentionReport:
         if self._budget.max_stored == 1:
             return "Everything fits."
         simulator = self._simulator
-        least = simulator.shares(simulator.when_idle(0))["all"].stored
+        least = simulator.costs(simulator.evict_by_idle_time(0))["all"].stored
         return (
             "The budget is not met: no policy that was tried stores so little. "
             f"protect_days={simulator.protect_days:g} alone holds {least:.1%}."
         )
 
-    def _over_lru(self) -> dict[str, float]:
-        """Return the recommendation's losses over those of the better LRU of its size, by part."""
-        own, baselines = self._shares[self.recommended], self._baselines(self.recommended)
+    def _loss_ratios(self) -> dict[str, float]:
+        """Divide the recommendation's losses by those of the better LRU of the same size."""
+        costs, baselines = self._costs[self.recommended], self._baselines(self.recommended)
         ratios = {}
         for part in ("all", "later"):
             rivals = [baselines[name][part] for name in ("lru", "idle")]
-            size, lost = own[part].stored * _SAME_SIZE, own[part].lost
+            size, lost = costs[part].stored * _SAME_SIZE, costs[part].lost
             least = min([each.lost for each in rivals if each.stored <= size], default=lost)
             ratios[part] = 1 if lost == least else lost / least if least else math.inf
         return ratios
 
     def _verdict(self) -> str:
-        ratios = self._over_lru()
+        ratios = self._loss_ratios()
         if ratios["all"] > 1:
             return "LRU wins on this log: it loses fewer needs at the same size."
         verdict = (
@@ -166,26 +158,25 @@ class RetentionReport:
         )
         return verdict + (", but LRU wins on the later half." if ratios["later"] > 1 else ".")
 
-    def _of(self, params: DecayParams | None, part: str) -> Shares:
+    def _costs_of(self, params: DecayParams | None, part: str) -> Costs:
         if params not in self.candidates:
             raise ValueError(f"{params!r} was not a candidate; pass it in candidates=")
-        return self._shares[params][read_choice(part, "part", self._shares[params])]
+        return self._costs[params][read_choice(part, "part", self._costs[params])]
 
-    def _baselines(self, params: DecayParams | None) -> dict[str, ByPart]:
-        if params not in self._known_baselines:
-            simulator, like = self._simulator, self._evicted[params]
-            self._known_baselines[params] = {
-                "lru": simulator.shares(simulator.under_lru(like)),
-                "idle": simulator.shares(simulator.under_idle_limit(like)),
-                "ttl": simulator.shares(simulator.under_ttl(like)),
+    def _baselines(self, params: DecayParams | None) -> dict[str, CostsByPart]:
+        if params not in self._baseline_costs:
+            log, target = self._simulator, self._evicted[params]
+            self._baseline_costs[params] = {
+                "lru": log.costs(log.evict_by_lru(target)),
+                "idle": log.costs(log.evict_to_match(log.evict_by_idle_time, target)),
+                "ttl": log.costs(log.evict_to_match(log.evict_by_age, target)),
             }
-        return self._known_baselines[params]
+        return self._baseline_costs[params]
 
 
-def _plain(shares: Shares) -> dict[str, float]:
-    return {"stored": shares.stored, "lost": shares.lost}
+def _shares(costs: Costs) -> dict[str, float]:
+    return {"stored": costs.stored, "lost": costs.lost}
 
 
-def _cells(own: ByPart) -> list[str]:
-    shares = own["all"].stored, own["all"].lost, own["later"].stored, own["later"].lost
-    return [f"{share:.1%}" for share in shares]
+def _cells(costs: CostsByPart) -> list[str]:
+    return [f"{share:.1%}" for part in ("all", "later") for share in _shares(costs[part]).values()]

@@ -1,14 +1,16 @@
-"""An access log on a grid of sweeps, and the sweep at which each policy evicts each memory.
+"""Replays an access log through periodic sweeps, to find when each policy evicts each memory.
 
-Time is in days from the first memory, and sweep n runs at n periods. What happens at the very time
-of a sweep comes before it. A memory that is never evicted has the sweep after the last.
+Time is in days from the first memory, and sweep n runs after n periods. An event at the very time
+of a sweep comes before it. Each `evict_*` method returns, for each memory, the number of the sweep
+that evicts it. A memory that is never evicted gets the number after the last sweep's.
 """
 
+import dataclasses
 import math
 import operator
 from collections.abc import Callable
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -18,178 +20,163 @@ from ebbing.retention.params import DecayParams
 from ebbing.retention.score import days_until_cold, retention_score
 
 
-class Shares(NamedTuple):
-    """Memories, summed over some sweeps, and the needs of that time."""
+class Costs(NamedTuple):
+    """What a policy stores and loses. The counts of memories are summed over the sweeps."""
 
-    held: int
-    existing: int
+    stored_memories: int
+    all_memories: int
     lost_needs: int
-    needs: int
+    all_needs: int
 
     @property
     def stored(self) -> float:
-        return self.held / self.existing if self.existing else 1.0
+        return self.stored_memories / self.all_memories if self.all_memories else 1.0
 
     @property
     def lost(self) -> float:
-        return self.lost_needs / max(self.needs, 1)
+        return self.lost_needs / max(self.all_needs, 1)
 
 
+@dataclasses.dataclass(kw_only=True)
 class SweepSimulator:
-    def __init__(
-        self,
-        created: Floats,
-        rows: Integers,
-        accessed: Floats,
-        *,
-        end: float,
-        period: float,
-        protect_days: float,
-        salience: Floats,
-        actors: Integers | None,
-    ) -> None:
-        """`rows`, `accessed` and `actors` are the log, in order of time."""
-        self.created, self.rows, self.accessed = created, rows, accessed
-        self.period = period
-        self.sweeps = int(end // period)
-        self.born = self._next_sweep(created)
-        self.salience, self.protect_days = salience, protect_days
-        self.has_actors, self._log_actors = actors is not None, actors
+    """`created` and `salience` describe the memories. The log is in order of time."""
 
+    created: Floats
+    salience: Floats
+    accessed_row: Integers
+    accessed_at: Floats
+    actors: Integers | None
+    end: float
+    period: float
+    protect_days: float
+
+    def __post_init__(self) -> None:
+        self.last_sweep = int(self.end // self.period)
+        self._first_sweep = self._next_sweep(self.created)
+        rows, actors = self.accessed_row, self.actors
         is_new_actor = np.zeros(len(rows), np.uint8)
         if actors is not None:
-            is_new_actor[
-                np.unique(rows * (actors.max(initial=0) + 1) + actors, return_index=True)[1]
-            ] = 1
-        gaps = idle_gaps(created, rows, accessed, is_new_actor, period, protect_days, self.sweeps)
-        self._owner = np.ascontiguousarray(gaps["row"])
-        self._start, self._last_sweep = gaps["start"], gaps["last_sweep"]
-        self._accesses, self._actors = gaps["accesses"], gaps["actors"]
-        self._salience = salience.take(self._owner)
-        self._age = self._last_sweep * period - created.take(self._owner)
-        self._idle = self._last_sweep * period - self._start
+            pairs = rows * (actors.max(initial=0) + 1) + actors
+            is_new_actor[np.unique(pairs, return_index=True)[1]] = 1
+        timing = self.period, self.protect_days, self.last_sweep
+        self._gaps = gaps = idle_gaps(self.created, rows, self.accessed_at, is_new_actor, *timing)
+        self._gap_row = np.ascontiguousarray(gaps["row"])
+        self._gap_salience = self.salience.take(self._gap_row)
+        # These two are measured at the last sweep of each gap.
+        self._age_days = gaps["last_sweep"] * self.period - self.created.take(self._gap_row)
+        self._idle_days = gaps["last_sweep"] * self.period - gaps["start"]
 
-    def earlier_half(self) -> "SweepSimulator":
-        """Return the log as it stood when half of its needs had come."""
-        half = len(self.rows) // 2
-        return SweepSimulator(
-            self.created,
-            self.rows[:half],
-            self.accessed[:half],
-            end=self.accessed[half],
-            period=self.period,
-            protect_days=self.protect_days,
-            salience=self.salience,
-            actors=None if self._log_actors is None else self._log_actors[:half],
+    def earlier_half(self) -> Self:
+        """Return a simulator of the log as it stood when half of its accesses had happened."""
+        half = len(self.accessed_row) // 2
+        return dataclasses.replace(
+            self,
+            accessed_row=self.accessed_row[:half],
+            accessed_at=self.accessed_at[:half],
+            actors=None if self.actors is None else self.actors[:half],
+            end=self.accessed_at[half],
         )
 
-    def never(self) -> Integers:
-        return np.full(len(self.created), self.sweeps + 1)
+    def costs(self, evicted: Integers) -> dict[str, Costs]:
+        """Measure evictions over ``all`` the log, and over its ``earlier`` and ``later`` half."""
+        times, half = self.accessed_at, len(self.accessed_at) // 2
+        middle = min(math.ceil(times[half] / self.period), self.last_sweep) if len(times) else 0
+        is_lost = np.zeros(0, np.bool_)
+        if evicted.min() <= self.last_sweep:  # if nothing is evicted, this slow pass finds no loss
+            is_lost = (evicted * self.period).take(self.accessed_row) < times
 
-    def under(self, params: DecayParams) -> Integers:
-        """Return the sweep that evicts each memory. Once gone, it stays gone."""
+        def costs_of_first(sweeps: int, needs: int) -> Costs:
+            arrivals = int(np.minimum(self._first_sweep, sweeps).sum())
+            return Costs(
+                stored_memories=int(np.minimum(evicted, sweeps).sum()) - arrivals,
+                all_memories=sweeps * len(evicted) - arrivals,
+                lost_needs=int(np.count_nonzero(is_lost[:needs])),
+                all_needs=needs,
+            )
+
+        whole = costs_of_first(self.last_sweep + 1, len(times))
+        earlier = costs_of_first(middle, half)
+        later = Costs(*map(operator.sub, whole, earlier))
+        return {"all": whole, "earlier": earlier, "later": later}
+
+    def evict_nothing(self) -> Integers:
+        return np.full(len(self.created), self.last_sweep + 1)
+
+    def evict_by_score(self, params: DecayParams) -> Integers:
         # A score only falls within a gap, so the gap's last sweep shows whether any would evict.
         # Before the first access the count is 0, so the idle time does not matter.
         scores = retention_score(
-            self._age,
-            self._accesses,
-            self._idle,
-            self._salience,
-            distinct_actors=self._actors,
+            self._age_days,
+            self._gaps["accesses"],
+            self._idle_days,
+            self._gap_salience,
+            distinct_actors=self._gaps["actors"],
             params=params,
         )
         cold = np.flatnonzero(scores < params.cold_threshold)
-        owner, start = self._owner[cold], self._start[cold]
+        gaps, rows = self._gaps.take(cold), self._gap_row[cold]
         days = days_until_cold(
-            start - self.created[owner],
-            self._accesses[cold],
+            gaps["start"] - self.created[rows],
+            gaps["accesses"],
             0.0,
-            self._salience[cold],
-            distinct_actors=self._actors[cold],
+            self._gap_salience[cold],
+            distinct_actors=gaps["actors"],
             params=params,
         )
-        sweep = np.ceil((start + np.maximum(days, self.protect_days)) / self.period)
-        evicted = self.never()
-        np.minimum.at(evicted, owner, np.minimum(sweep, self._last_sweep[cold]).astype(np.int64))
-        return evicted
+        sweeps = np.ceil((gaps["start"] + np.maximum(days, self.protect_days)) / self.period)
+        return self._evict_at_first(rows, np.minimum(sweeps, gaps["last_sweep"]).astype(np.int64))
 
-    def shares(self, evicted: Integers) -> dict[str, Shares]:
-        """Measure evictions over ``all`` the log, and its ``earlier`` and ``later`` needs."""
-        needs, half, end = len(self.rows), len(self.rows) // 2, self.sweeps + 1
-        middle = min(math.ceil(self.accessed[half] / self.period), self.sweeps) if needs else 0
-        is_lost = np.zeros(0, np.bool_)
-        if evicted.min() <= self.sweeps:
-            is_lost = (evicted * self.period).take(self.rows) < self.accessed
+    def evict_by_age(self, days: float) -> Integers:
+        return np.minimum(self._next_sweep(self.created + days), self.last_sweep + 1)
 
-        def until(sweep: int, need: int) -> Shares:
-            born, gone = (int(np.minimum(each, sweep).sum()) for each in (self.born, evicted))
-            return Shares(
-                held=gone - born,
-                existing=sweep * len(evicted) - born,
-                lost_needs=int(np.count_nonzero(is_lost[:need])),
-                needs=need,
-            )
+    def evict_by_idle_time(self, days: float) -> Integers:
+        days = max(days, self.protect_days)
+        idle = np.flatnonzero(self._idle_days >= days)
+        sweeps = self._next_sweep(self._gaps["start"][idle] + days)
+        return self._evict_at_first(self._gap_row[idle], sweeps)
 
-        whole, earlier = until(end, needs), until(middle, half)
-        return {
-            "all": whole,
-            "earlier": earlier,
-            "later": Shares(*map(operator.sub, whole, earlier)),
-        }
+    def evict_to_match(self, evict: Callable[[float], Integers], target: Integers) -> Integers:
+        """Call `evict` with the fewest days at which it stores as much as `target` does."""
+        wanted, low, high = target.sum(), 0.0, (self.last_sweep + 1) * self.period
+        while high - low > self.period / 1000:
+            middle = (low + high) / 2
+            low, high = (middle, high) if evict(middle).sum() < wanted else (low, middle)
+        return evict(high)
 
-    def under_ttl(self, like: Integers) -> Integers:
-        """Evict at a fixed age: the least that stores as much, over all sweeps, as `like` does."""
-        return self._storing_as_much(self._at_age, like)
-
-    def under_idle_limit(self, like: Integers) -> Integers:
-        """Evict after a fixed idle time: the least that stores as much as `like` does."""
-        return self._storing_as_much(self.when_idle, like)
-
-    def under_lru(self, like: Integers) -> Integers:
-        """At each sweep, evict as many of the least recently used as `like` evicts."""
-        owner, stays_latest_until = self._by_time
-        evicted, at = self.never(), 0
-        quotas = np.bincount(like, minlength=self.sweeps + 1)[: self.sweeps + 1]
+    def evict_by_lru(self, target: Integers) -> Integers:
+        """At each sweep, evict as many of the least recently used as `target` evicts."""
+        event_row, is_latest_until = self._events
+        evicted, at = self.evict_nothing(), 0
+        quotas = np.bincount(target)[: self.last_sweep + 1]
         for sweep in np.flatnonzero(quotas).tolist():
             quota, size = quotas[sweep], 4 * quotas[sweep] + 256
-            while quota and at < len(owner):
-                some = owner[at : at + size]
-                is_idle = (stays_latest_until[at : at + size] >= sweep) & (evicted[some] > sweep)
+            while quota and at < len(event_row):
+                rows = event_row[at : at + size]
+                is_idle = (is_latest_until[at : at + size] >= sweep) & (evicted[rows] > sweep)
                 chosen = np.flatnonzero(is_idle)[:quota]
-                evicted[some[chosen]] = sweep
+                evicted[rows[chosen]] = sweep
                 quota -= len(chosen)
                 at += size if quota else chosen[-1] + 1
                 size *= 2
         return evicted
 
     @cached_property
-    def _by_time(self) -> tuple[Integers, Integers]:
-        """Each event's memory, and the last sweep at which it is that memory's latest."""
-        times = np.concatenate([self.created, self.accessed])
+    def _events(self) -> tuple[Integers, Integers]:
+        """Each creation and access in time order: its memory, and its last sweep as the latest."""
+        times = np.concatenate([self.created, self.accessed_at])
         by_time = np.argsort(times, kind="stable")
-        owner = np.concatenate([np.arange(len(self.created)), self.rows])[by_time]
-        by_owner = np.argsort(owner, kind="stable")
-        earlier, later = by_owner[:-1], by_owner[1:]
-        is_same = owner[earlier] == owner[later]
-        last_sweep = np.full(len(owner), self.sweeps)
+        rows = np.concatenate([np.arange(len(self.created)), self.accessed_row])[by_time]
+        by_row = np.argsort(rows, kind="stable")
+        earlier, later = by_row[:-1], by_row[1:]
+        is_same = rows[earlier] == rows[later]
+        last_sweep = np.full(len(rows), self.last_sweep)
         last_sweep[earlier[is_same]] = self._next_sweep(times[by_time[later[is_same]]]) - 1
-        return owner, last_sweep
+        return rows, last_sweep
 
-    def _storing_as_much(self, evict: Callable[[float], Integers], like: Integers) -> Integers:
-        wanted, short, long = like.sum(), 0.0, (self.sweeps + 1) * self.period
-        while long - short > self.period / 1000:
-            middle = (short + long) / 2
-            short, long = (middle, long) if evict(middle).sum() < wanted else (short, middle)
-        return evict(long)
-
-    def when_idle(self, days: float) -> Integers:
-        days = max(days, self.protect_days)
-        idle, evicted = np.flatnonzero(self._idle >= days), self.never()
-        np.minimum.at(evicted, self._owner[idle], self._next_sweep(self._start[idle] + days))
+    def _evict_at_first(self, rows: Integers, sweeps: Integers) -> Integers:
+        evicted = self.evict_nothing()
+        np.minimum.at(evicted, rows, sweeps)
         return evicted
-
-    def _at_age(self, days: float) -> Integers:
-        return np.minimum(self._next_sweep(self.created + days), self.sweeps + 1)
 
     def _next_sweep(self, days: Floats) -> Integers:
         return np.ceil(days / self.period).astype(np.int64)

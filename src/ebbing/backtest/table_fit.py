@@ -1,29 +1,28 @@
 """Fits a curve to each memory type, by coordinate ascent on a smoothed recall."""
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
 from ebbing.backtest._ranks import best_hits, credit_by_curve
-from ebbing.backtest.history import History, Hits, Needs
+from ebbing.backtest.history import History, HitBatch, Needs
 from ebbing.kernels.interface import Booleans, Floats, Integers
 from ebbing.ranking.adjusted import adjusted_similarity
 from ebbing.ranking.curves import Curve, Exponential
 from ebbing.ranking.table import DecayTable
 
-NO_DECAY = Exponential(365, floor=1)
+FLAT_CURVE = Exponential(365, floor=1)
 
 # Past this many, the types that were needed least share one curve.
 _MAX_OWN_CURVES = 16
-_HALF_LIVES = 13
-# Floors are powers of the drop: the usual ratio of a query's tenth score to its first. So they suit
-# a model whose scores are all near 0.8 as well as one whose scores are spread widely.
+_HALF_LIVES_TRIED = 13
+# Floors are powers of the score ratio, which is a typical query's tenth score over its first. So
+# they suit a model whose scores are all near 0.8 as well as one whose scores are spread widely.
 _FLOOR_POWERS = (0.125, 0.25, 0.5, 0.75, 1, 1.25, 1.5, 2, 3, 5, 9, 16)
-# A type that n queries needed keeps a floor of at least drop ** ((n / this) ** 2).
-_QUERIES_FOR_A_DROP = 3
-# In queries: what a type must gain to stay a whole drop away from the curve that suits all types.
-_PULL = 0.125
+# A type that n queries needed keeps a floor of at least score_ratio ** ((n / this) ** 2).
+_QUERIES_TO_TRUST = 3
+# A type must gain this many queries to take a curve that is 1 - score_ratio from the shared one.
+_PENALTY = 0.125
 _MAX_PASSES = 5
 _SURVEYED_QUERIES = 200
 _SURVEYED_HITS = 10
@@ -31,68 +30,54 @@ _SURVEYED_HITS = 10
 _MAX_BYTES = 2**28
 
 
-class Scales(NamedTuple):
-    """What a history's scores and ages are like, whatever was needed."""
-
-    drop: float
-    ages: Floats  # evenly spaced quantiles, from the youngest to the oldest
-
-
 class TableFit:
-    """Scores the hits under every curve once. `decay` then fits to any subset of the queries.
-
-    Attributes
-    ----------
-    groups : array
-        For each type's name and then for the null type, the number of the curve that it takes.
-    """
+    """Scores the hits under every curve once, so that `fit` is quick on any subset of queries."""
 
     def __init__(self, history: History, k: int) -> None:
         needs, count = history.needs, len(history.asked_by)
         self._names = needs.types.names
-        self.groups = _groups(needs)
+        self._groups = curve_groups(needs)
         shuffled = np.random.default_rng(0).permutation(count)
-        scales = _survey(history, shuffled[:_SURVEYED_QUERIES])
-        self._drop = scales.drop
-        self._curves, self._factors = _curves(scales)
+        self._score_ratio, ages = _survey(history, shuffled[:_SURVEYED_QUERIES])
+        self._curves, self._factors = _curves_to_try(self._score_ratio, ages)
         self._floors = np.array([curve.floor for curve in self._curves])
 
         depth = 2 * k
-        # A need counts about half at rank k, so a near miss and a narrow hit both guide the fit.
-        # The table is by half rank, as `credit_by_curve` counts.
+        # A need earns less credit the lower it ranks, and about half at rank k. So the fit is also
+        # guided by needs just outside the top k. The index is twice the rank, less 1.
         credit = 1 / (1 + (np.arange(1, 2 * depth + 2) / (2 * k + 1)) ** 3)
         self._credit = credit - credit[-1]
-        shape = int(self.groups.max()) + 1, len(self._curves), depth
+        shape = int(self._groups.max()) + 1, len(self._curves), depth
         self._sample = sample = np.sort(shuffled[: max(1, _MAX_BYTES // (4 * math.prod(shape)))])
         self._needs = np.flatnonzero(np.isin(needs.query, sample))
         self._need_query = np.searchsorted(sample, needs.query[self._needs])
-        self._need_group = self.groups[needs.types.codes[self._needs]]
+        self._need_group = self._groups[needs.types.codes[self._needs]]
         self._best = np.empty((len(sample), *shape), np.float32)
         self._need_score = np.zeros((len(self._needs), len(self._curves)), np.float32)
         self._shared_credit = np.zeros_like(self._need_score)
-        # A need that no curve can lift far enough is among no hits, and keeps a weight of 0.
+        # A need that is in no batch cannot be found under any curve, and keeps a weight of 0.
         self._need_weight = np.zeros(len(self._needs))
-        for hits in history.hits(sample, depth, self.groups):
+        for hits in history.batches(sample, depth, self._groups):
             self._score(hits, depth)
         self._need_weight /= np.bincount(self._need_query)[self._need_query]
 
-    def decay(self, is_used: Booleans) -> Curve | DecayTable:
-        """Fit to the queries that are used. A history with no types gets a single curve."""
+    def fit(self, is_used: Booleans) -> Curve | DecayTable:
+        """Fit to the queries that `is_used` marks. A history with no types gets a single curve."""
         groups = self._best.shape[1]
         is_need_used = is_used[self._sample][self._need_query]
         weight = self._need_weight * is_need_used
-        evidence = _queries_by_group(
+        query_counts = _queries_by_group(
             self._need_query[is_need_used], self._need_group[is_need_used], groups
         )
-        lowest_floor = self._drop ** ((evidence / _QUERIES_FOR_A_DROP) ** 2)
+        lowest_floor = self._score_ratio ** ((query_counts / _QUERIES_TO_TRUST) ** 2)
 
         shared = np.argmax(np.einsum("n,nc->c", weight, self._shared_credit))
         distance = np.mean((self._factors - self._factors[shared]) ** 2, axis=1)
-        penalty = _PULL * distance / (1 - self._drop) ** 2
+        penalty = _PENALTY * distance / (1 - self._score_ratio) ** 2
         chosen = np.full(groups, shared)
         for _ in range(_MAX_PASSES):
             before = chosen.copy()
-            for group in np.argsort(-evidence, kind="stable").tolist():
+            for group in np.argsort(-query_counts, kind="stable").tolist():
                 credit = credit_by_curve(
                     self._best,
                     self._need_score,
@@ -108,22 +93,22 @@ class TableFit:
             if (chosen == before).all():
                 break
 
-        *typed, untyped = [self._curves[at] for at in map(int, chosen[self.groups])]
+        *typed, untyped = [self._curves[at] for at in map(int, chosen[self._groups])]
         if not typed:
             return untyped
         curves = dict(zip(self._names, typed, strict=True))
-        fallback = "other"
+        fallback = "other"  # a type that the history lacks must not decay
         while fallback in curves:
             fallback += "_"
-        return DecayTable(curves | {fallback: NO_DECAY}, fallback, untyped=untyped)
+        return DecayTable(curves | {fallback: FLAT_CURVE}, fallback, untyped=untyped)
 
-    def _score(self, hits: Hits, depth: int) -> None:
-        """Note, under each curve, the best scores of each query's groups, and each need's own."""
+    def _score(self, hits: HitBatch, depth: int) -> None:
+        """Under each curve, record each need's score and each query's best scores by group."""
         groups, count = self._best.shape[1], len(hits.queries)
         query = np.arange(count).repeat(np.diff(hits.offsets))
-        run = query * groups + self.groups[hits.types.codes]
-        order = np.lexsort((-hits.similarity, run))
-        offsets = np.searchsorted(run[order], np.arange(count * groups + 1))
+        bucket = query * groups + self._groups[hits.types.codes]
+        order = np.lexsort((-hits.similarity, bucket))
+        offsets = np.searchsorted(bucket[order], np.arange(count * groups + 1))
         ages, at = hits.age_days[order], np.flatnonzero(hits.need[order] >= 0)
         need = np.searchsorted(self._needs, hits.need[order[at]])
         # Scaling keeps the order, and lets any score fit a float32.
@@ -146,40 +131,42 @@ def _queries_by_group(query: Integers, group: Integers, groups: int) -> Integers
     return np.bincount(np.unique(query * groups + group) % groups, minlength=groups)
 
 
-def _groups(needs: Needs) -> Integers:
-    """Give the most needed types a group each, the other needed ones one, and the rest one."""
+def curve_groups(needs: Needs) -> Integers:
+    """Number each type, and then the null type, so that those with one number share a curve.
+
+    The most needed types each have their own. The other needed ones share one, as do the rest.
+    """
     types = len(needs.types.names) + 1
-    evidence = _queries_by_group(needs.query, needs.types.codes.astype(np.int64) % types, types)
-    place = np.argsort(np.argsort(-evidence, kind="stable"))
-    groups = np.where(evidence > 0, np.minimum(place, _MAX_OWN_CURVES), _MAX_OWN_CURVES + 1)
+    query_counts = _queries_by_group(needs.query, needs.types.codes.astype(np.int64) % types, types)
+    rank = np.argsort(np.argsort(-query_counts, kind="stable"))
+    groups = np.where(query_counts > 0, np.minimum(rank, _MAX_OWN_CURVES), _MAX_OWN_CURVES + 1)
     return np.unique(groups, return_inverse=True)[1]
 
 
-def _survey(history: History, queries: Integers) -> Scales:
-    drops, ages = [], [history.needs.age_days]
+def _survey(history: History, queries: Integers) -> tuple[float, Floats]:
+    """Return the score ratio, and evenly spaced quantiles of the ages of hits and needs."""
+    ratios, ages = [], [history.needs.age_days]
     one_group = np.zeros(len(history.needs.types.names) + 1, np.int64)
-    for hits in history.hits(queries, _SURVEYED_HITS, one_group):
+    for hits in history.batches(queries, _SURVEYED_HITS, one_group):
         best = best_hits(hits.similarity, hits.offsets, _SURVEYED_HITS)
         top = np.append(hits.similarity, np.nan)[best]
         top = top[top[:, 0] > 0]
-        drops += (np.nanmin(top, axis=1) / top[:, 0]).tolist()
+        ratios += (np.nanmin(top, axis=1) / top[:, 0]).tolist()
         ages.append(hits.age_days[best[best >= 0]])
     days = np.concatenate(ages)
-    return Scales(
-        drop=float(np.clip(np.median(drops or [0]), 0.5, 0.99)),
-        ages=np.quantile(days[days > 0] if days.any() else [1.0], np.linspace(0, 1, 41)),
-    )
+    quantiles = np.quantile(days[days > 0] if days.any() else [1.0], np.linspace(0, 1, 41))
+    return float(np.clip(np.median(ratios or [0]), 0.5, 0.99)), quantiles
 
 
-def _curves(scales: Scales) -> tuple[list[Exponential], Floats]:
+def _curves_to_try(score_ratio: float, ages: Floats) -> tuple[list[Exponential], Floats]:
     """Return curves that differ at these ages, gentlest first, and their factors there."""
     # The shortest is at its floor for nearly every memory, and the longest barely moves the oldest.
-    shortest = scales.ages[1] / 4
-    longest = scales.ages[-1] * 4 / -math.log(scales.drop)
-    half_lives = [float(f"{days:.2g}") for days in np.geomspace(longest, shortest, _HALF_LIVES)]
-    digits = 2 if scales.drop < 0.9 else 3
-    floors = [max(round(scales.drop**power, digits), 0.01) for power in _FLOOR_POWERS]
+    longest, shortest = ages[-1] * 4 / -math.log(score_ratio), ages[1] / 4
+    half_lives = [float(f"{d:.2g}") for d in np.geomspace(longest, shortest, _HALF_LIVES_TRIED)]
+    digits = 2 if score_ratio < 0.9 else 3
+    floors = [max(round(score_ratio**power, digits), 0.01) for power in _FLOOR_POWERS]
+    grid = [Exponential(days, floor) for floor in floors for days in half_lives]
     distinct: dict[tuple[float, ...], Exponential] = {}
-    for curve in [NO_DECAY, *[Exponential(days, floor) for floor in floors for days in half_lives]]:
-        distinct.setdefault(tuple(adjusted_similarity(1.0, scales.ages, decay=curve)), curve)
+    for curve in [FLAT_CURVE, *grid]:
+        distinct.setdefault(tuple(adjusted_similarity(1.0, ages, decay=curve)), curve)
     return list(distinct.values()), np.array(list(distinct))

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ebbing.backtest._ranks import contenders
-from ebbing.backtest.history import BATCH_HITS, Hits, Needs, ages_at, numbered, read_rows
+from ebbing.backtest.history import BATCH_HITS, HitBatch, Needs, ages_at, numbered, read_row_numbers
 from ebbing.inputs.column import shared_length, to_floats, to_list
 from ebbing.inputs.containers import as_column, column_or_none
 from ebbing.inputs.names import TypeCodes
@@ -18,7 +18,7 @@ from ebbing.inputs.vectors import read_matrix, read_metric
 from ebbing.kernels.interface import Floats, Integers
 from ebbing.ranking.adjusted import adjusted_similarity
 from ebbing.ranking.policy import Blend, Decay
-from ebbing.ranking.top import search, top_k
+from ebbing.ranking.top import search
 
 _QUERIES_AT_ONCE = 128
 _COMPONENTS_AT_ONCE = 2**16
@@ -31,9 +31,9 @@ class VectorHistory:
 
     def __init__(
         self,
-        *,
         vectors: Any,
         created_at: Any,
+        *,
         queries: Any,
         asked_at: Any,
         needed: Any,
@@ -56,11 +56,9 @@ class VectorHistory:
         self._types = TypeCodes(
             [memory_type] * len(matrix) if isinstance(memory_type, str | None) else memory_type
         )
-        self.importance = (
-            None
-            if importance is None
-            else to_floats(read_numbers(importance, "importance"), len(matrix))
-        )
+        self.importance = None
+        if importance is not None:
+            self.importance = to_floats(read_numbers(importance, "importance"), len(matrix))
         owners, askers = _read_owners(owner, asked_by, len(matrix), len(asked))
         shared_length(
             vectors=matrix,
@@ -72,12 +70,13 @@ class VectorHistory:
         shared_length(queries=asked, asked_at=times, needed=wanted, asked_by=askers)
         if not (is_finite := np.isfinite(asked).all(axis=1)).all():
             raise ValueError(f"queries[{np.argmin(is_finite)}] holds a NaN or an infinity")
-        search(matrix, asked[0], 0.0, decay=None)  # refuses a bad vector by its own row number
+        search(matrix, asked[0], 0.0, decay=None)  # raises an error that names a bad vector's row
 
         order = np.argsort(times, kind="stable")
         self._queries, self._asked_at, self.asked_by = asked[order], times[order], askers[order]
-        place = np.argsort(order).repeat(list(map(len, wanted)))
-        self._need_keys = np.unique(place * len(matrix) + np.concatenate(wanted))
+        # A need's key is one number that stands for its query and its row.
+        query = np.argsort(order).repeat(list(map(len, wanted)))
+        self._need_keys = np.unique(query * len(matrix) + np.concatenate(wanted))
         query, row = np.divmod(self._need_keys, len(matrix))
         if (created[row] > self._asked_at[query]).all():
             raise ValueError(
@@ -85,27 +84,34 @@ class VectorHistory:
             )
         self.needs = Needs(query, ages_at(created[row], self._asked_at[query]), self._types[row])
         # Each owner's rows, oldest first.
-        self._rows_of = np.split(np.lexsort((created, owners)), np.bincount(owners).cumsum()[:-1])
-        self.most_hits = max(map(len, self._rows_of))
+        self._rows_by_owner = np.split(
+            np.lexsort((created, owners)), np.bincount(owners).cumsum()[:-1]
+        )
+        self.max_hits = max(map(len, self._rows_by_owner))
 
-    def hits(
-        self, queries: Integers, depth: int, groups: Integers, decays: Sequence[Decay] = ()
-    ) -> Iterator[Hits]:
-        others = [decay for decay in decays if not self._favours_similar_and_new(decay)]
+    def batches(
+        self, queries: Integers, k: int, type_groups: Integers, decays: Sequence[Decay] = ()
+    ) -> Iterator[HitBatch]:
+        can_rule_out = all(map(self._favours_similar_and_new, decays))
         queries = queries[np.lexsort((queries, self.asked_by[queries]))]
-        rows_of: dict[int, Integers] = {}
+        rows_by_query: dict[int, Integers] = {}
         count = 0
-        for own in np.split(queries, np.flatnonzero(np.diff(self.asked_by[queries])) + 1):
-            for query, rows in self._contenders(own, depth, groups):
-                rows_of[query] = (
-                    np.union1d(rows, self._best(query, depth, others)) if others else rows
-                )
-                count += len(rows)
+        for of_one_owner in np.split(queries, np.flatnonzero(np.diff(self.asked_by[queries])) + 1):
+            rows = self._rows_by_owner[self.asked_by[of_one_owner[0]]]
+            existing = np.searchsorted(self._created[rows], self._asked_at[of_one_owner], "right")
+            hits = (
+                self._contenders(of_one_owner, rows, existing, k, type_groups)
+                if can_rule_out
+                else (rows[:end] for end in existing)
+            )
+            for query, its_rows in zip(of_one_owner.tolist(), hits, strict=True):
+                rows_by_query[query] = np.sort(its_rows)
+                count += len(its_rows)
                 if count >= BATCH_HITS:
-                    yield self._scored(rows_of)
-                    rows_of, count = {}, 0
-        if rows_of:
-            yield self._scored(rows_of)
+                    yield self._batch(rows_by_query)
+                    rows_by_query, count = {}, 0
+        if rows_by_query:
+            yield self._batch(rows_by_query)
 
     def _favours_similar_and_new(self, decay: Decay) -> bool:
         """Return whether a memory always outscores one of its type that is older and less alike."""
@@ -116,36 +122,18 @@ class VectorHistory:
         return bool(factors.min() > _LEAST_FACTOR)
 
     def _contenders(
-        self, queries: Integers, depth: int, groups: Integers
-    ) -> Iterator[tuple[int, Integers]]:
-        """Yield each of one owner's queries, with the rows that a table could put in its top."""
-        rows = self._rows_of[self.asked_by[queries[0]]]
-        existing = np.searchsorted(self._created[rows], self._asked_at[queries], "right")
-        group, group_count = groups[self._types.codes[rows]], int(groups.max()) + 1
-        vectors = _scaled(self._vectors, rows[: existing[-1]], keep_ratios=self._metric == "dot")
-        # The most by which float32 rounding can misstate the gap between two similarities.
+        self, queries: Integers, rows: Integers, existing: Integers, k: int, type_groups: Integers
+    ) -> Iterator[Integers]:
+        """For each query, yield those of its first `existing` rows that could reach its top k."""
+        group, group_count = type_groups[self._types.codes[rows]], int(type_groups.max()) + 1
+        vectors = _unit_rows(self._vectors, rows[: existing[-1]], keep_ratios=self._metric == "dot")
+        # This is the most by which float32 rounding can misstate the gap between two similarities.
         margin = 2 * (vectors.shape[1] + 4) * float(np.finfo(np.float32).eps)
         for start in range(0, len(queries), _QUERIES_AT_ONCE):
             some = slice(start, start + _QUERIES_AT_ONCE)
-            products = _scaled(self._queries, queries[some]) @ vectors[: existing[some][-1]].T
-            for query, product, count in zip(
-                queries[some].tolist(), products, existing[some], strict=True
-            ):
-                kept = contenders(product[:count], group, group_count, depth, margin)
-                yield query, np.sort(rows[kept])
-
-    def _best(self, query: int, depth: int, decays: Sequence[Decay]) -> Integers:
-        """Return the top rows under each decay, by scoring all that the query could see."""
-        own = self._rows_of[self.asked_by[query]]
-        rows = np.sort(own[self._created[own] <= self._asked_at[query]])
-        similarity, types = self._similarity(query, rows), self._types[rows]
-        ages = ages_at(self._created[rows], self._asked_at[query])
-        importance = None if self.importance is None else self.importance[rows]
-        tops = [
-            top_k(similarity, ages, types, k=depth, decay=decay, importance=importance).ids
-            for decay in decays
-        ]
-        return rows.take(np.concatenate(tops))
+            products = _unit_rows(self._queries, queries[some]) @ vectors[: existing[some][-1]].T
+            for product, end in zip(products, existing[some], strict=True):
+                yield rows[contenders(product[:end], group, group_count, k, margin)]
 
     def _similarity(self, query: int, rows: Integers) -> Floats:
         options: dict[str, Any] = {"metric": self._metric, "k": len(rows), "decay": None}
@@ -153,21 +141,21 @@ class VectorHistory:
         if 2 * len(rows) < len(self._vectors):
             found = search(self._vectors.take(rows, axis=0), self._queries[query], 0.0, **options)
             similarity[found.ids] = found.similarity
-        else:  # reading them in place beats copying most of the matrix
+        else:  # a mask is quicker than copying most of the matrix
             is_wanted = np.bincount(rows, minlength=len(self._vectors)) > 0
             found = search(self._vectors, self._queries[query], 0.0, where=is_wanted, **options)
             similarity[is_wanted.cumsum()[found.ids] - 1] = found.similarity
         return similarity
 
-    def _scored(self, rows_of: Mapping[int, Integers]) -> Hits:
-        queries, sizes = np.array(list(rows_of)), list(map(len, rows_of.values()))
-        query, row = queries.repeat(sizes), np.concatenate(list(rows_of.values()))
+    def _batch(self, hits: Mapping[int, Integers]) -> HitBatch:
+        queries, sizes = np.array(list(hits)), list(map(len, hits.values()))
+        query, row = queries.repeat(sizes), np.concatenate(list(hits.values()))
         keys = query * len(self._vectors) + row
         need = np.searchsorted(self._need_keys[:-1], keys)
-        return Hits(
+        return HitBatch(
             queries=queries,
             offsets=np.cumsum([0, *sizes]),
-            similarity=np.concatenate([self._similarity(*each) for each in rows_of.items()]),
+            similarity=np.concatenate([self._similarity(*each) for each in hits.items()]),
             age_days=ages_at(self._created[row], self._asked_at[query]),
             types=self._types[row],
             importance=None if self.importance is None else self.importance[row],
@@ -175,7 +163,7 @@ class VectorHistory:
         )
 
 
-def _scaled(
+def _unit_rows(
     vectors: NDArray[Any], rows: Integers, *, keep_ratios: bool = False
 ) -> NDArray[np.float32]:
     """Return rows of length 1 as float32; with `keep_ratios`, only the longest has length 1."""
@@ -197,7 +185,7 @@ def _read_needed(needed: Any, memories: int) -> list[Integers]:
     if isinstance(needed, Mapping):
         raise TypeError("needed must be a list, with the rows for each query in turn")
     lists = needed.to_pylist() if hasattr(needed, "to_pylist") else needed
-    wanted = [read_rows(rows, f"needed[{at}]", memories) for at, rows in enumerate(lists)]
+    wanted = [read_row_numbers(rows, f"needed[{at}]", memories) for at, rows in enumerate(lists)]
     sizes = list(map(len, wanted))
     if not sizes or 0 in sizes:
         where = f"needed[{sizes.index(0)}] is empty" if sizes else "there are no queries"

@@ -45,7 +45,9 @@ class DecayPostprocessor(BaseNodePostprocessor, RerankFields):
     def _postprocess_nodes(
         self, nodes: list[NodeWithScore], query_bundle: QueryBundle | None = None
     ) -> list[NodeWithScore]:
-        page = Fetched(nodes, [each.node.metadata for each in nodes], [each.score for each in nodes])
+        page = Fetched(
+            nodes, [each.node.metadata for each in nodes], [each.score for each in nodes]
+        )
         k = None if self.top_k is None else read_k(self.top_k)
         hits = rank_table(page, k, Options(**self._keywords()))
         scored = [{"node": hit.item.node, "score": hit.adjusted_similarity} for hit in hits]
