@@ -7,7 +7,7 @@ with needs("llamaindex"):
     from llama_index.core.schema import NodeWithScore, QueryBundle
     from pydantic import ConfigDict, TypeAdapter
 
-from ebbing.integrations._shared import RerankFields
+from ebbing.integrations._rerank_fields import RerankFields
 from ebbing.ranking.options import Options
 from ebbing.ranking.rerank import rank_table
 from ebbing.ranking.retrieve import Fetched

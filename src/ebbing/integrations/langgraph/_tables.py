@@ -14,9 +14,9 @@ from langgraph.store.base import Result, SearchOp, validate_op_namespace
 from langgraph.store.base.batch import AsyncBatchedBaseStore
 
 from ebbing.integrations import _metadata
-from ebbing.integrations._langgraph_items import Id, Items, read_prefix, record_of, split_patch
 from ebbing.integrations._metadata import Change, Entries, Entry, Record, patch_of, patched
 from ebbing.integrations._postgres import DEEPEN, merged
+from ebbing.integrations.langgraph._items import Id, Items, read_prefix, record_of, split_patch
 
 T = TypeVar("T")
 

@@ -15,7 +15,7 @@ from ebbing.inputs.hints import Time
 from ebbing.inputs.ids import read_id_argument
 from ebbing.integrations._adapter import Adapter, AdapterOptions, refuse_async
 from ebbing.integrations._metrics import QDRANT_DISTANCES
-from ebbing.integrations._qdrant_payloads import QdrantPayloads
+from ebbing.integrations.qdrant._payloads import QdrantPayloads
 from ebbing.ranking.rerank import Reranked
 from ebbing.ranking.retrieve import Fetched, Rest, retrieve
 

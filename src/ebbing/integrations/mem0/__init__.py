@@ -16,9 +16,9 @@ with needs("mem0"):
 from ebbing.inputs.parameters import read_count
 from ebbing.integrations._adapter import Adapter, AdapterOptions, current, refuse_async
 from ebbing.integrations._backend import log
-from ebbing.integrations._mem0_payloads import WRITABLE_PROVIDERS, Mem0Payloads
 from ebbing.integrations._metadata import Record
 from ebbing.integrations._metrics import chroma_distance
+from ebbing.integrations.mem0._payloads import WRITABLE_PROVIDERS, Mem0Payloads
 from ebbing.ranking.retrieve import Fetched, Rest, retrieve
 from ebbing.ranking.scores import read_similarities
 
@@ -152,7 +152,7 @@ class DecayMemory(Adapter):
         vectors = self.memory.vector_store
         if self._provider != "pgvector":
             return vectors
-        from ebbing.integrations._mem0_pgvector import deep_cursor  # needs a driver
+        from ebbing.integrations.mem0._pgvector import deep_cursor  # needs a driver
 
         return _View(vectors, _get_cursor=partial(deep_cursor, vectors, _MEM0_OVERFETCH * depth))
 

@@ -3,9 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
-from ebbing.integrations._chroma_metadata import ChromaMetadata
 from ebbing.integrations._metadata import Change, Entries, Entry, MetadataStore
-from ebbing.integrations._qdrant_payloads import QdrantPayloads
+from ebbing.integrations.qdrant._payloads import QdrantPayloads
 
 WRITABLE_PROVIDERS = ("qdrant", "chroma", "pgvector")
 
@@ -52,9 +51,11 @@ class Mem0Payloads:
         if self.provider == "qdrant":
             return QdrantPayloads(vectors.client, vectors.collection_name)
         if self.provider == "chroma":
+            from ebbing.integrations.chroma._metadata import ChromaMetadata  # needs chromadb
+
             return ChromaMetadata(vectors.collection)
         if self.provider == "pgvector":
-            from ebbing.integrations._mem0_pgvector import PgvectorPayloads  # needs a driver
+            from ebbing.integrations.mem0._pgvector import PgvectorPayloads  # needs a driver
 
             return PgvectorPayloads(vectors)
         raise NotImplementedError(

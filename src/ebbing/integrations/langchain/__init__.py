@@ -10,8 +10,8 @@ with needs("langchain"):
     from langchain_core.vectorstores import VectorStore
     from pydantic import ConfigDict, Field
 
-from ebbing.integrations._langchain_stores import distance_of, search_arguments
-from ebbing.integrations._shared import RerankFields
+from ebbing.integrations._rerank_fields import RerankFields
+from ebbing.integrations.langchain._stores import distance_of, search_arguments
 from ebbing.ranking.options import Keywords
 from ebbing.ranking.rerank import Reranked
 from ebbing.ranking.retrieve import Fetched, Rest, aretrieve, retrieve

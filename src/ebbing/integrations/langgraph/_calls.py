@@ -8,7 +8,7 @@ from typing import Any, TypeVar, cast
 
 from langgraph.store.base import Op, Result, SearchOp
 
-from ebbing.integrations._langgraph_items import Items, MemoryItems
+from ebbing.integrations.langgraph._items import Items, MemoryItems
 
 T = TypeVar("T")
 

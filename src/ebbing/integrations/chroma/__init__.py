@@ -9,8 +9,8 @@ with needs("chroma"):
 
 from ebbing.inputs.hints import Time
 from ebbing.integrations._adapter import Adapter, AdapterOptions, refuse_async
-from ebbing.integrations._chroma_metadata import ChromaMetadata
 from ebbing.integrations._metrics import chroma_distance
+from ebbing.integrations.chroma._metadata import ChromaMetadata
 from ebbing.ranking.rerank import Reranked
 from ebbing.ranking.retrieve import Fetched, Rest, retrieve
 

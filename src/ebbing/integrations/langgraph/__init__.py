@@ -25,8 +25,9 @@ with needs("langgraph"):
 from ebbing.inputs.errors import shown
 from ebbing.integrations import _accesses
 from ebbing.integrations._adapter import Adapter, AdapterOptions, current
-from ebbing.integrations._langgraph_calls import AsyncCalls, Calls, finish
-from ebbing.integrations._langgraph_items import (
+from ebbing.integrations._metadata import Entries
+from ebbing.integrations.langgraph._calls import AsyncCalls, Calls, finish
+from ebbing.integrations.langgraph._items import (
     NOTES,
     OWNER,
     Id,
@@ -39,8 +40,7 @@ from ebbing.integrations._langgraph_items import (
     record_of,
     records_of,
 )
-from ebbing.integrations._langgraph_tables import PostgresItems, SqliteItems
-from ebbing.integrations._metadata import Entries
+from ebbing.integrations.langgraph._tables import PostgresItems, SqliteItems
 from ebbing.ranking.retrieve import Fetched, Rest, aretrieve
 from ebbing.sweep.decision import Decision
 from ebbing.sweep.plan import SweepPlan
