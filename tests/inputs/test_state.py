@@ -67,8 +67,18 @@ def test_a_memory_is_current_until_the_time_at_which_it_is_superseded():
     now = datetime(2026, 6, 1, tzinfo=UTC)
     cases = {
         1: [True, "Yes", 1, now, "2020-01-01", now.timestamp() - 1, str(int(now.timestamp()))],
-        0: [False, "f", now + timedelta(microseconds=1), "2030-01-01", "infinity", 2e9],
-        math.nan: [None, "", pd.NaT, pd.NA],
+        0: [
+            False,
+            "f",
+            now + timedelta(microseconds=1),
+            "2030-01-01",
+            "infinity",
+            2e9,
+            None,
+            "",
+            pd.NaT,
+            pd.NA,
+        ],
         -math.inf: ["maybe", 2, "2026-13-01", [1]],
     }
     for expected, values in cases.items():
@@ -77,7 +87,7 @@ def test_a_memory_is_current_until_the_time_at_which_it_is_superseded():
     times = [datetime(2020, 1, 1), datetime(2030, 1, 1), None]
     for column in (pl.Series(times), pd.Series(times), pa.array(["true", "2030-01-01", None])):
         flags = read_superseded(as_column(column, "superseded"), "s", UTC, now.timestamp() * 1e6)
-        np.testing.assert_array_equal(flags, [1, 0, np.nan])
+        np.testing.assert_array_equal(flags, [1, 0, 0])
 
 
 def test_a_window_holds_both_ends_and_the_whole_of_a_bare_last_day():

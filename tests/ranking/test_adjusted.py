@@ -51,7 +51,7 @@ def test_type_codes_work_with_any_table_and_slice_like_arrays():
     codes = DecayTable().encode(["note", None, "Decision", "NOTE"])
     own = DecayTable({"note": Linear(9, 0.1), "other": Linear(9, 0.2)}, fallback="other")
     assert adjusted_similarity(1, 999, codes).tolist() == [0.5, 0.9, 0.7, 0.5]
-    assert adjusted_similarity(1, 999, codes[::-1], decay=own).tolist() == [0.1, 0.2, 0.2, 0.1]
+    assert adjusted_similarity(1, 999, codes[::-1], decay=own).tolist() == [0.1, 0.2, 0.9, 0.1]
     assert list(codes) == ["note", None, "decision", "note"]
     assert len(DecayTable().encode([])) == 0
 

@@ -59,9 +59,9 @@ def test_stale_commitments_drop_off_and_completed_ones_follow_undecayed():
     assert str(briefing([])) == ""
 
 
-def test_its_own_fields_must_be_there_or_be_none():
-    with pytest.raises(ValueError, match="no row has 'done'.*Pass completed_at="):
-        briefing(HITS, completed_at="done")
+def test_its_own_fields_are_checked():
+    with pytest.raises(ValueError, match="no row has 'body'.*Pass text="):
+        briefing(HITS, text="body")
     with pytest.raises(ValueError, match=r"completed_at\[0\] is 'soon'"):
         briefing([HITS[0] | {"completed_at": "soon"}])
     assert len(briefing(HITS, k=9, completed_at=None, text=lambda row: "x").action_items) == 6
@@ -87,6 +87,4 @@ def test_a_memory_s_text_stays_text(pieces):
 def test_hits_may_happen_to_hold_nothing_completed():
     hit = {"memory_type": "commitment", "text": "a", "similarity": 1, "created_at": "2026-01-01"}
     assert len(briefing([hit]).action_items) == 1
-    for other in ("completedAt", "done_at", "status"):
-        with pytest.raises(ValueError, match="no row has 'completed_at'"):
-            briefing([hit | {other: "2026-01-02"}])
+    assert len(briefing([hit | {"status": "open"}]).action_items) == 1

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ebbing import Columns, Exponential, aretrieve, rerank, retrieve
-from ebbing.ranking.retrieve import Fetched, Rest
+from ebbing.ranking.fetched import Fetched, Rest
 from ebbing.reference import adjusted_similarity
 from tests.helpers import NOW, TYPES, ago, decays, rngs
 

@@ -83,14 +83,10 @@ def test_a_hit_with_no_score_gets_advice_that_works():
     assert rerank(unscored, now=NOW, columns=Columns(similarity=lambda hit: 1.0))[0].age_days == 1
 
 
-def test_hits_that_happen_to_have_no_type_are_untyped_unless_it_looks_misspelt():
+def test_hits_that_happen_to_have_no_type_are_untyped():
     columns = Columns(memory_type="metadata.type")
     found = {"similarity": 1, "created_at": ago(9999), "type": "Document"}
-    table = DecayTable({"other": Exponential(1, floor=0.25)}, fallback="other")
-    for metadata in ({"file_type": "pdf"}, None, "{}"):
+    table = DecayTable(untyped=Exponential(1, floor=0.25))
+    for metadata in ({"file_type": "pdf"}, {"memoryType": "fact"}, None, "{}"):
         best = rerank([found | {"metadata": metadata}], now=NOW, columns=columns, decay=table)
         assert best[0].adjusted_similarity == 0.25
-    with pytest.raises(ValueError, match="memory_type='metadata.memoryType'"):
-        rerank([found | {"metadata": {"memoryType": "fact"}}], columns=columns)
-    with pytest.raises(ValueError, match="memory_type='type'"):
-        rerank([found])

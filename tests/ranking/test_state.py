@@ -60,10 +60,9 @@ def test_only_tombstones_and_pins_count_without_being_named():
     assert names(flagged) == ["a", "c"]
 
 
-def test_a_named_field_that_no_hit_has_is_null_unless_it_looks_misspelt():
-    assert names([hit("a", is_pinned=True)]) == ["a"]
-    with pytest.raises(ValueError, match="superseded='is_superseded'"):
-        names([hit("a", is_superseded=True)])
+def test_a_field_that_no_hit_has_is_null_whatever_else_the_hits_hold():
+    hits = [{"text": "a", "similarity": 1, "created_at": NOW, "type": "x", "is_pinned": True}]
+    assert names(hits) == ["a"]
 
 
 def test_a_bare_expiry_date_lasts_its_day_in_the_zone():

@@ -20,12 +20,3 @@ cdef inline double* floats_of(cnp.ndarray array, Py_ssize_t size) except NULL:
 
 cdef inline cnp.ndarray new_floats(cnp.npy_intp rows):
     return cnp.PyArray_EMPTY(1, &rows, cnp.NPY_FLOAT64, 0)
-
-
-cdef inline cnp.ndarray filled(cnp.npy_intp rows, double value):
-    cdef cnp.ndarray array = new_floats(rows)
-    cdef double* data = <double*>cnp.PyArray_DATA(array)
-    cdef Py_ssize_t row
-    for row in range(rows):
-        data[row] = value
-    return array

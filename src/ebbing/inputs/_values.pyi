@@ -8,8 +8,8 @@ def numbers(values: list[Any], clean: Callable[[Any, int], float], /) -> Floats:
 def flags(values: list[Any], clean: Callable[[Any], float], /) -> tuple[Floats, list[Any] | None]:
     """Return 1, 0, NaN or UNREADABLE for each value, and the unreadable values if any."""
 
-def fill_flags(flag_array: Floats, instant_array: Floats, now: float, /) -> None:
-    """Give each UNREADABLE flag, in turn, whether its instant has come, if that is readable."""
+def flags_to_instants(flag_array: Floats, time_array: Floats | None, /) -> None:
+    """In place, make true YEAR_1, false NaN, and each UNREADABLE flag the next of the times."""
 
 def instant(moment: datetime, tz: tzinfo, /) -> float: ...
 def instants(

@@ -152,14 +152,16 @@ def flags(list values, clean, /):
     return result, others or None
 
 
-def fill_flags(flag_array, instant_array, double now, /):
-    cdef Py_ssize_t row, taken = 0, rows = len(flag_array), count = len(instant_array)
-    cdef double* flags = floats_of(flag_array, rows)
-    cdef const double* instants = floats_of(instant_array, count)
+def flags_to_instants(flag_array, time_array, /):
+    cdef Py_ssize_t row, taken = 0, rows = len(flag_array)
+    cdef Py_ssize_t count = 0 if time_array is None else len(time_array)
+    cdef double* values = floats_of(flag_array, rows)
+    cdef const double* times = floats_of(time_array, count) if count else NULL
     for row in range(rows):
-        if flags[row] == UNREADABLE and taken < count:
-            if instants[taken] != UNREADABLE:
-                flags[row] = instants[taken] <= now
+        if values[row] != UNREADABLE:
+            values[row] = YEAR_1 if values[row] == 1.0 else NAN
+        elif taken < count:
+            values[row] = times[taken]
             taken += 1
 
 

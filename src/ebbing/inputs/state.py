@@ -2,11 +2,13 @@
 
 from datetime import tzinfo
 
-from ebbing.inputs._values import fill_flags
+import numpy as np
+
+from ebbing.inputs._values import flags_to_instants
 from ebbing.inputs.column import ColumnData
 from ebbing.inputs.flags import read_flags
 from ebbing.inputs.times import instants_of, read_times
-from ebbing.kernels.interface import Floats, Times
+from ebbing.kernels.interface import UNREADABLE, Floats, Times
 
 
 def read_expiry(column: ColumnData, unit: str, tz: tzinfo) -> Times:
@@ -19,9 +21,14 @@ def read_expiry_instants(column: ColumnData, unit: str, tz: tzinfo) -> Floats:
     return instants_of(column, unit, tz, end_of_day=True)
 
 
-def read_superseded(column: ColumnData, unit: str, tz: tzinfo, now: float) -> Floats:
-    """Read flags or times as flags: 1 if set or not after `now`, else 0, NaN or UNREADABLE."""
+def read_flags_or_times(column: ColumnData, unit: str, tz: tzinfo) -> Floats:
+    """Return the instant from which a state holds. True holds from YEAR_1, and false is null."""
     flags, others = read_flags(column)
-    if others is not None:
-        fill_flags(flags, instants_of(others, unit, tz), now)
+    flags_to_instants(flags, None if others is None else instants_of(others, unit, tz))
     return flags
+
+
+def read_superseded(column: ColumnData, unit: str, tz: tzinfo, now: float) -> Floats:
+    """Return 1 for each row that is superseded by `now`, else 0 or UNREADABLE."""
+    instants = read_flags_or_times(column, unit, tz)
+    return np.where(instants == UNREADABLE, UNREADABLE, instants <= now)

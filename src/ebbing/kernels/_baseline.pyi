@@ -4,6 +4,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+from ebbing.kernels._hits import judge_hits as judge_hits
 from ebbing.kernels.interface import (
     Booleans,
     Floats,

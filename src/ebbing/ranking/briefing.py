@@ -6,28 +6,26 @@ from itertools import islice
 from math import isnan
 from typing import Any, NamedTuple, Unpack
 
+import numpy as np
+
 from ebbing.inputs._labels import normalize_names
-from ebbing.inputs.column import ColumnData, to_list, value_at
+from ebbing.inputs.column import to_list, value_at
 from ebbing.inputs.errors import listed, located
 from ebbing.inputs.fields import Columns, Place
 from ebbing.inputs.hints import Table
 from ebbing.inputs.names import UNREADABLE_NAME, normalize_name, not_a_name
-from ebbing.inputs.near_miss import near_miss
 from ebbing.inputs.parameters import NOT_NEGATIVE, read_number
-from ebbing.inputs.tables import Frame, Records, as_table, find_field, read_fields
+from ebbing.inputs.tables import Frame, Records, as_table, find_field, find_fields
 from ebbing.inputs.text import printable
 from ebbing.inputs.times import read_times, time_error, to_ages
 from ebbing.inputs.unreadable import Unreadable
 from ebbing.kernels.interface import Floats
 from ebbing.ranking._hits import Hit
-from ebbing.ranking.options import SPARSE_FIELDS, Keywords, Options
+from ebbing.ranking.options import Keywords, Options
 from ebbing.ranking.rerank import rank_table
 from ebbing.ranking.top import read_k
 
 SECTION_TYPES = ("decision", "commitment", "question", "campaign_outcome")
-
-# Fields like these may be where the hits really say what is completed.
-_DONE_WORDS = ("completed_at", "done", "finished", "resolved", "closed", "status")
 
 # What Markdown acts on anywhere in a line, and what it acts on at the start of one.
 _MARKUP = r"[\\`*_\[\]<>&#|~$]|^[-+]|(?<=\d)[.)](?= |$)"
@@ -112,8 +110,8 @@ def briefing(
         raise ValueError("a briefing needs each hit's memory_type and text; neither may be None")
     table = as_table(hits)
     types = _types(table, columns)
-    texts = to_list(_field(table, text, "text"))
-    days_done = _days_since_completed(_field(table, completed_at, "completed_at"), checked)
+    texts = _texts(table, text)
+    days_done = _days_since_completed(table, completed_at, checked)
     items = table.records if isinstance(table, Records) else table.rows(range(len(table)))
 
     # Each hit's item is its row number.
@@ -143,7 +141,7 @@ def briefing(
 
 
 def _types(table: Records | Frame, columns: Columns) -> tuple[str, ...]:
-    found = read_fields(table, columns, ["memory_type"], sparse=SPARSE_FIELDS)
+    found = find_fields(table, columns, ("memory_type",))
     values = to_list(found.get("memory_type", [None] * len(table)))
     names = normalize_names(values, normalize_name)
     if UNREADABLE_NAME in names:
@@ -152,7 +150,10 @@ def _types(table: Records | Frame, columns: Columns) -> tuple[str, ...]:
     return names
 
 
-def _days_since_completed(column: ColumnData, options: Options) -> Floats:
+def _days_since_completed(table: Records | Frame, place: Any, options: Options) -> Floats:
+    column = None if place is None else find_field(table, place, "completed_at")
+    if column is None:  # one user's hits may happen to hold nothing that is completed
+        return np.full(len(table), np.nan)
     unit, zone = options.columns.unit, options.columns.zone
     days, bad_row = to_ages(read_times(column, unit, zone), options.now)
     if bad_row >= 0:
@@ -166,19 +167,14 @@ def _words(text: Any, row: int) -> str:
     return "" if text is None else str(text)
 
 
-def _field(table: Records | Frame, place: Place, name: str) -> ColumnData:
-    if place is not None and len(table):
-        if (column := find_field(table, place, name)) is not None:
-            return column
-        names = table.names()
-        # One user's hits may happen to hold nothing that is completed.
-        if name == "text" or any(near_miss(word, names) for word in (str(place), *_DONE_WORDS)):
-            or_none = "" if name == "text" else ", or None if there is no such field"
-            raise ValueError(
-                f"no row has {place!r}. The fields there are: {listed(names)}. "
-                f"Pass {name}='...'{or_none}"
-            )
-    return [None] * len(table)
+def _texts(table: Records | Frame, place: Any) -> list[Any]:
+    if (column := find_field(table, place, "text")) is not None:
+        return to_list(column)
+    if len(table):
+        raise ValueError(
+            f"no row has {place!r}. The fields there are: {listed(table.names())}. Pass text='...'"
+        )
+    return []
 
 
 def _bullets(marker: str, entries: list[Entry]) -> list[str]:

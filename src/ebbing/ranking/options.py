@@ -1,17 +1,22 @@
 """The options that `rerank`, `retrieve`, `briefing` and the adapters share."""
 
+import math
 from typing import TypedDict
 
-from ebbing.inputs.fields import Columns
+from ebbing.inputs.errors import listed
+from ebbing.inputs.fields import Columns, require_columns
 from ebbing.inputs.hints import Days, Time
-from ebbing.ranking._options import Options as Options
-from ebbing.ranking.policy import Decay
+from ebbing.inputs.parameters import ANY_NUMBER, read_choice, read_number
+from ebbing.inputs.times import read_now
+from ebbing.inputs.window import read_window
+from ebbing.kernels.hit_fields import HitRules
+from ebbing.ranking.policy import Decay, needs_importance, policy_of
+from ebbing.ranking.scores import DISTANCES, NORMALIZERS
+from ebbing.ranking.table import DecayTable
+from ebbing.ranking.top import read_min_similarity
 
-# Fields whose absence from every hit means that none is pinned or evicted. Since nothing would tell
-# a caller who forgot to name them, they are also looked for in the hits' metadata.
-OPTIONAL_FIELDS = frozenset({"pinned", "evicted_at"})
-# Fields that one user's hits may happen to lack. A near miss for one is still an error.
-SPARSE_FIELDS = ("memory_type", "expires_at", "superseded", "subject", "owner")
+STATE_FIELDS = ("evicted_at", "superseded", "expires_at")
+_ALWAYS_READ = ("similarity", "created_at", "pinned", *STATE_FIELDS)
 
 
 class Keywords(TypedDict, total=False):
@@ -26,3 +31,57 @@ class Keywords(TypedDict, total=False):
     missing_age_days: Days | None
     since: Time | None
     until: Time | None
+
+
+class Options(HitRules):
+    """The keywords of `rerank`, checked. The clock is read once, here."""
+
+    __slots__ = ("columns", "decay", "distance", "fields", "normalize", "policy")
+
+    def __init__(
+        self,
+        *,
+        now: Time | None = None,
+        decay: Decay = DecayTable(),
+        columns: Columns = Columns(),
+        distance: str | None = None,
+        normalize: str | None = None,
+        min_similarity: float | None = None,
+        missing_age_days: Days | None = None,
+        since: Time | None = None,
+        until: Time | None = None,
+        **unknown: object,
+    ) -> None:
+        if unknown:
+            raise TypeError(f"{listed(unknown)}: no such option; see the keywords of rerank")
+        self.decay, self.policy = decay, policy_of(decay)
+        self.columns = require_columns(columns)
+        self.now = read_now(now, columns.unit, columns.zone)
+        self.since, self.until = read_window(since, until, columns.unit, columns.zone)
+        self.min_similarity = read_min_similarity(min_similarity)
+        self.missing_age_days = math.nan
+        if missing_age_days is not None:
+            days = read_number(missing_age_days, "missing_age_days", ANY_NUMBER)
+            self.missing_age_days = max(days, 0.0)
+        self.distance = None if distance is None else read_choice(distance, "distance", DISTANCES)
+        self.normalize = (
+            None if normalize is None else read_choice(normalize, "normalize", NORMALIZERS)
+        )
+        self.fields = self._fields_to_read()
+
+    def _fields_to_read(self) -> tuple[str, ...]:
+        columns = self.columns
+        if columns.similarity is None:
+            raise ValueError("rerank needs a similarity; name its field in Columns(similarity=...)")
+        fields: tuple[str, ...] = _ALWAYS_READ
+        if self.policy.shapes:
+            fields += ("memory_type",)
+        if columns.subject is not None:
+            fields += ("subject", "owner")
+        if needs_importance(self.policy):
+            if columns.importance is None:
+                raise ValueError(
+                    "this Blend has an importance_weight; pass Columns(importance=...)"
+                )
+            fields += ("importance",)
+        return fields

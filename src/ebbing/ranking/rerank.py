@@ -1,5 +1,7 @@
 """Reranks a backend's hits, as it returned them."""
 
+import math
+
 import numpy as np
 
 from ebbing import kernels
@@ -9,17 +11,20 @@ from ebbing.inputs.fields import Columns
 from ebbing.inputs.hints import Days, Table, Time
 from ebbing.inputs.names import read_names
 from ebbing.inputs.numbers import read_number_field
-from ebbing.inputs.tables import Frame, Records, as_table, read_fields
-from ebbing.inputs.times import time_error
+from ebbing.inputs.tables import Frame, Records, as_table, find_fields
+from ebbing.kernels.hit_fields import HitFacts
 from ebbing.kernels.interface import NO_NAMES, BadRow, Floats, Ranking, Request
-from ebbing.ranking._candidates import Candidates
 from ebbing.ranking._hits import Hit, hits_of
 from ebbing.ranking.adjusted import adjusted_similarity
-from ebbing.ranking.options import OPTIONAL_FIELDS, SPARSE_FIELDS, Options
+from ebbing.ranking.fetched import Fetched
+from ebbing.ranking.judging import judge_hits, read_facts
+from ebbing.ranking.options import Options
 from ebbing.ranking.policy import Decay
 from ebbing.ranking.scores import read_similarities
 from ebbing.ranking.table import DecayTable
 from ebbing.ranking.top import read_k
+
+REQUIRED_FIELDS = ("similarity", "created_at", "importance")
 
 
 class Reranked(list[Hit]):
@@ -96,57 +101,63 @@ def rank_table(
     table: Records | Frame, k: int | None, options: Options, *, is_whole: bool = False
 ) -> Reranked:
     """Rerank with checked options. `is_whole` says that the store has no other rows."""
-    fields = read_fields(
-        table,
-        options.columns,
-        options.fields,
-        optional=OPTIONAL_FIELDS,
-        sparse=SPARSE_FIELDS,
-        nearby=OPTIONAL_FIELDS,
-    )
+    if not isinstance(table, Fetched):
+        fields = find_fields(table, options.columns, options.fields, REQUIRED_FIELDS)
+        return _rank(table, fields, k, options, is_whole)
+    fields = table.read(options)
+    try:
+        return _rank(table, fields, k, options, is_whole)
+    except (TypeError, ValueError):
+        fields = table.mend(fields, options)
+    return _rank(table, fields, k, options, is_whole)
+
+
+def _rank(
+    table: Records | Frame,
+    fields: dict[str, ColumnData],
+    k: int | None,
+    options: Options,
+    is_whole: bool,
+) -> Reranked:
     similarity, is_best_first = read_similarities(
         fields["similarity"], options.distance, options.normalize
     )
-    candidates = Candidates(fields, similarity, options)
+    facts = read_facts(fields, options.columns, len(similarity))
+    judged = judge_hits(facts, similarity, options, fields, options.columns)
     types, importance = fields.get("memory_type"), fields.get("importance")
-    # Calling the class would pack these into a dict first, for a twentieth of a small call.
-    request = Request.__new__(Request)
-    Request.__init__(
-        request,
-        age_days=candidates.scored_age_days,
+    request = Request(
+        age_days=judged.scored_age_days,
         types=NO_NAMES if types is None else read_names(types, "memory_type"),
         importance=None if importance is None else read_number_field(importance),
         policy=options.policy,
         k=len(similarity) if k is None else k,
-        where=candidates.keep,
-        min_similarity=options.min_similarity,
+        where=judged.standing,
     )
     try:
         selection = kernels.active.select(similarity, len(similarity), request, 0, 1)
     except BadRow as bad:
-        raise _refusal(bad, fields, options.columns.unit) from None
+        name = bad.constraint.argument
+        raise bad_value(name, bad.row, value_at(fields[name], bad.row)) from None
     best = kernels.active.rank(selection, request.k, None)
-    exact = is_best_first and (
-        is_whole or _is_settled(best, request.k, similarity, candidates, options)
-    )
+    exact = is_best_first and (is_whole or _is_settled(best, request.k, similarity, facts, options))
 
     if isinstance(table, Records):
-        result = Reranked(hits_of(table.items, best, candidates.age_days))
+        result = Reranked(hits_of(table.items, best, judged.age_days))
     else:
         rows, best.ids = best.ids, np.arange(len(best))
-        result = Reranked(hits_of(table.rows(rows.tolist()), best, candidates.age_days[rows]))
+        result = Reranked(hits_of(table.rows(rows.tolist()), best, judged.age_days[rows]))
     result.exact = exact
     return result
 
 
 def _is_settled(
-    best: Ranking, k: int, similarity: Floats, candidates: Candidates, options: Options
+    best: Ranking, k: int, similarity: Floats, facts: HitFacts, options: Options
 ) -> bool:
     """Whether no row that is less similar than the last hit could change the best k."""
     if not len(similarity):
         return False
-    if candidates.any_has_subject(best):
-        return False  # its replacement could be any row at all
+    if facts.subject is not None and any(map(math.isfinite, facts.subject[best.ids].tolist())):
+        return False  # any row at all could be the replacement of a hit that has a subject
     least_fetched = similarity.item(-1)
     if k == 0 or least_fetched < options.min_similarity:
         return True
@@ -160,11 +171,3 @@ def _is_settled(
             least_fetched, 0.0, decay=options.decay, importance=1.0
         )
     return best.adjusted_similarity.item(-1) >= best_unfetched
-
-
-def _refusal(bad: BadRow, fields: dict[str, ColumnData], unit: str) -> Exception:
-    name = bad.constraint.argument
-    if name != "age_days":
-        return bad_value(name, bad.row, value_at(fields[name], bad.row))
-    value = value_at(fields["created_at"], bad.row) if "created_at" in fields else None
-    return time_error("created_at", bad.row, value, unit, ", or pass missing_age_days")

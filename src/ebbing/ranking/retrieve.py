@@ -1,16 +1,14 @@
 """Fetches from any store, deeper each time, until the decayed top k is exact."""
 
 from collections.abc import Awaitable, Callable
-from enum import Enum, auto
 from inspect import iscoroutine
-from typing import Any, Unpack
+from typing import Unpack
 
 from ebbing.inputs.absent import AbsentFields
-from ebbing.inputs.column import ColumnData
-from ebbing.inputs.fields import Wanted
 from ebbing.inputs.hints import Table
 from ebbing.inputs.parameters import read_count
-from ebbing.inputs.tables import Records, as_table
+from ebbing.inputs.tables import as_table
+from ebbing.ranking.fetched import Fetched, Rest
 from ebbing.ranking.options import Keywords, Options
 from ebbing.ranking.rerank import Reranked, rank_table
 from ebbing.ranking.top import read_k
@@ -24,44 +22,6 @@ _GROWTH = 4
 _NEAR_LIMIT = 0.6
 # By default pgvector's HNSW index stops at this many rows, however many there are.
 _HNSW_ROWS = 40
-
-
-class Rest(Enum):
-    """What a store holds beyond a page."""
-
-    MORE = auto()  # a deeper fetch may give more
-    NOTHING = auto()  # the page is all that there is
-    OUT_OF_REACH = auto()  # there may be more, but a deeper fetch would not give it
-
-
-class Fetched(Records):
-    """What an adapter's `fetch` returns: the store's own objects, with their fields apart.
-
-    Parameters
-    ----------
-    items : list
-        What the hits hand back.
-    records : list
-        For each item, where `Columns` finds its fields.
-    scores : list
-        For each item, the store's score.
-    rest : Rest, optional
-        By default, a page shorter than was asked for is taken to be all that there is.
-    """
-
-    __slots__ = ("rest", "scores")
-
-    def __init__(
-        self, items: list[Any], records: list[Any], scores: list[Any], rest: Rest | None = None
-    ) -> None:
-        super().__init__(records, items)
-        self.scores = scores
-        self.rest = rest
-
-    def find(self, wanted: Wanted, unproven: list[str] | None = None) -> dict[str, ColumnData]:
-        found = super().find(wanted, unproven)
-        found["similarity"] = self.scores
-        return found
 
 
 def retrieve(
@@ -121,7 +81,7 @@ class _Search:
         is_last = rest is not Rest.MORE or self.depth == self.limit
         try:
             result = rank_table(table, self.k, self.options, is_whole=rest is Rest.NOTHING)
-        except AbsentFields:  # a field may be in none of the first hits
+        except AbsentFields:  # a deeper hit may have the field that these lack
             if is_last:
                 raise
             self.depth = self.limit

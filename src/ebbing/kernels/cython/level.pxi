@@ -6,6 +6,8 @@
 
 cimport numpy as cnp
 
+from ebbing.kernels._hits import judge_hits  # no-cython-lint
+
 
 cdef extern from *:
     """

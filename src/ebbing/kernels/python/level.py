@@ -3,6 +3,7 @@
 from ebbing.kernels.python.best import rank
 from ebbing.kernels.python.compact import store
 from ebbing.kernels.python.decay import adjusted, adjusted_fast_path
+from ebbing.kernels.python.hits import judge_hits
 from ebbing.kernels.python.reader import read_floats
 from ebbing.kernels.python.retention import retention, retention_fast_path
 from ebbing.kernels.python.scan import search_stored
@@ -15,6 +16,7 @@ __all__ = [
     "adjusted",
     "adjusted_fast_path",
     "classify",
+    "judge_hits",
     "rank",
     "read_floats",
     "read_times",

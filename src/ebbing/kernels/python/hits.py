@@ -1,0 +1,55 @@
+"""Says which hits count, and at what age."""
+
+import math
+
+import numpy as np
+
+from ebbing.kernels.hit_fields import HitFacts, HitRules, JudgedHits, Standing, UnreadableHit
+from ebbing.kernels.interface import MICROS_PER_DAY, UNREADABLE, YEAR_1, Booleans, Floats
+
+
+def judge_hits(facts: HitFacts, similarity: Floats, rules: HitRules, /) -> JudgedHits:
+    nulls = np.full(len(similarity), np.nan)
+    stored = {name: getattr(facts, name) for name in facts.__slots__}
+    known = {
+        name: nulls if values is None else np.where(values == UNREADABLE, np.nan, values)
+        for name, values in stored.items()
+    }
+
+    is_undated = np.isnan(facts.created_at) & ~np.isnan(rules.missing_age_days)
+    assumed = max(rules.now - rules.missing_age_days * MICROS_PER_DAY, YEAR_1)
+    created = np.where(is_undated, assumed, known["created_at"])
+    age_days = np.maximum((rules.now - created) / MICROS_PER_DAY, 0.0)
+    age_days[is_undated] = rules.missing_age_days
+
+    # The first rule that applies gives the reason. No comparison with a null is true.
+    reasons = {
+        Standing.EVICTED: ~np.isnan(known["evicted_at"]),  # even by a clock that is ahead of ours
+        Standing.SUPERSEDED: known["superseded"] <= rules.now,
+        Standing.EXPIRED: known["expires_at"] <= rules.now,
+        Standing.OUTSIDE_WINDOW: (created < rules.since) | (created > rules.until),
+    }
+    is_current = ~np.any(list(reasons.values()), axis=0)
+    reasons[Standing.REPLACED] = _is_replaced(known["subject"], created, similarity, is_current)
+    reasons[Standing.TOO_WEAK] = similarity < rules.min_similarity
+    standing = np.select(list(reasons.values()), list(reasons), Standing.COUNTS).astype(float)
+
+    for row in np.flatnonzero(standing == Standing.COUNTS).tolist():
+        if math.isnan(age_days[row]):
+            raise UnreadableHit("created_at", row)
+        for name, values in stored.items():
+            if values is not None and values[row] == UNREADABLE:
+                raise UnreadableHit(name, row)
+    return JudgedHits(standing, age_days, np.where(known["pinned"] == 1, 0.0, age_days))
+
+
+def _is_replaced(
+    subject: Floats, created: Floats, similarity: Floats, competes: Booleans
+) -> Booleans:
+    """Of the hits about one subject, the newest stays. Of equally new ones, the closest does."""
+    rivals = np.flatnonzero(competes & ~np.isnan(subject) & ~np.isnan(created))
+    best_first = rivals[np.lexsort((-similarity[rivals], -created[rivals]))]
+    _, firsts = np.unique(subject[best_first], return_index=True)
+    is_replaced = np.zeros(len(subject), np.bool_)
+    is_replaced[np.delete(best_first, firsts)] = True
+    return is_replaced
