@@ -16,8 +16,9 @@ import sqlalchemy as sa
 import ebbing
 from ebbing import Columns
 from ebbing.inputs.near_miss import near_miss
-from ebbing.inputs.tables import as_table, read_fields
+from ebbing.inputs.tables import as_table, find_fields
 from ebbing.inputs.text import printable
+from ebbing.sweep.documents import DocumentReader
 from tests.helpers import NOW, memory
 
 pytestmark = pytest.mark.one_level
@@ -92,14 +93,15 @@ def test_broken_json_does_not_show_that_a_field_is_there(container):
 )
 @pytest.mark.parametrize("other", ["{}", "{"])
 def test_a_near_miss_is_seen_inside_any_json(near, other):
-    table = as_table([{"meta": other}, {"meta": near}])
+    reader = DocumentReader(Columns(superseded="meta.old"), ["superseded"])
+    reader.read([{"meta": other}, {"meta": near}])
     with pytest.raises(ValueError, match="superseded='meta.is_old'"):
-        read_fields(table, Columns(superseded="meta.old"), ["superseded"], sparse=["superseded"])
+        reader.refuse_near_misses()
 
 
 def test_a_key_that_holds_a_dot_is_found_beside_a_broken_record():
     table = as_table(['{"meta.pinned": true}', "{"])
-    assert read_fields(table, Columns(pinned="meta.pinned"), ["pinned"])["pinned"][0] is True
+    assert find_fields(table, Columns(pinned="meta.pinned"), ["pinned"])["pinned"][0] is True
 
 
 def test_an_attribute_is_found_wherever_its_class_keeps_it():
@@ -197,6 +199,9 @@ def test_errors_list_inherited_slots_and_keep_names_harmless():
         ("memory_type", ["type", "memoryType", "memory-types"], ["memory", "memory_id"]),
         ("evicted_at", ["evicted", "evictedAt"], ["created_at", "edited_at", "expires_at"]),
         ("last_accessed_at", ["accessed_at", "last_access"], ["access_count", "last_name"]),
+        ("access_count", ["accessCount", "acess_count", "access_conut"], ["success_count"]),
+        ("salience", ["saliency", "salence"], ["valence", "silence", "science"]),
+        ("superseded", ["is_superseded", "superceded", "superseded_by"], ["supersedes"]),
     ],
 )
 def test_near_misses(name, near, far):
@@ -204,11 +209,31 @@ def test_near_misses(name, near, far):
     assert near_miss(name, far) is None
 
 
-def test_a_sparse_field_is_null_unless_a_near_miss_is_in_any_row():
-    rows = [{"text": "a"}] * 500
-    assert read_fields(as_table(rows), Columns(), ["pinned"], sparse=["pinned"]) == {}
+def test_a_field_that_no_row_has_is_left_out_unless_it_is_required():
+    table = as_table([{"text": "a"}] * 500 + [{"is_pinned": 1}])
+    assert find_fields(table, Columns(), ["pinned"]) == {}
     with pytest.raises(ValueError, match="pinned='is_pinned'"):
-        read_fields(as_table([*rows, {"is_pinned": 1}]), Columns(), ["pinned"], sparse=["pinned"])
+        find_fields(table, Columns(), ["pinned"], required=["pinned"])
+
+
+@pytest.mark.parametrize("container", [list, pd.DataFrame, pl.DataFrame])
+def test_each_row_takes_the_first_of_its_places_that_is_not_null(container):
+    rows = [
+        {"salience": 1.0, "meta": '{"salience": 5}'},
+        {"salience": None, "meta": '{"Salience": 2}'},
+        {"salience": 3.0, "meta": "{}"},
+        {"salience": None, "meta": '{"id": 7}'},
+    ]
+    found = find_fields(
+        as_table(container(rows)), Columns(created_at="meta.at"), ["id", "salience"]
+    )
+    assert found == {"salience": [1, 2, 3, None]}
+
+
+def test_a_column_in_utc_keeps_its_zone_when_it_is_filled_from_json():
+    frame = pd.DataFrame({"updated_at": [NOW, None], "meta": [{}, {"updated_at": NOW}]})
+    found = find_fields(as_table(frame), Columns(created_at="meta.at"), ["updated_at"])
+    assert found == {"updated_at": [NOW, NOW]}
 
 
 def test_only_control_and_bidirectional_characters_are_escaped():

@@ -1,25 +1,19 @@
-from collections.abc import Container, Iterable, Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from typing import Any, Self, final
 
 @final
 class Finder:
-    """Follows each field's path through records, reading every record once.
+    """Follows each field's paths through records, reading every record once."""
 
-    `stand_ins` lists further keys of `paths`, each a field and a number. Such a path serves for
-    that field if the field's own path, and its earlier stand-ins, lead nowhere.
-    """
-
-    def __new__(
-        cls, paths: Mapping[Any, tuple[Any, ...]], stand_ins: Iterable[tuple[str, int]] = ()
-    ) -> Self: ...
-    def use_stand_ins(self, found: dict[Any, Any], unproven: list[Any]) -> None:
-        """Leave only fields in `found`. `find` does this itself."""
-
-    def find(self, records: list[Any], unproven: list[str] | None = None, /) -> dict[str, Any]:
+    def __new__(cls, paths: Mapping[Any, Sequence[tuple[Any, ...]]]) -> Self: ...
+    def find(
+        self, records: list[Any], seen: set[str] | None = None, prefix: str = "", /
+    ) -> dict[Any, Any]:
         """Return a list for each field that some record has, with None for those that lack it.
 
-        A record that cannot be read may have any field. Those that no other record has are added
-        to `unproven`, unless there is no other record.
+        Each record takes the first of a field's paths that is not null. A record of broken JSON
+        gives an `Unreadable` for every field. The dotted name of each key that is passed on the way
+        is added to `seen`, after `prefix`.
         """
 
 def fields_of(record: Any, /) -> dict[Any, Any]:
@@ -28,10 +22,10 @@ def fields_of(record: Any, /) -> dict[Any, Any]:
 def own_names(records: list[Any], /) -> dict[Any, bool]:
     """Return the names of the records' fields, and whether each may hold further fields."""
 
-def lacking(
-    fields: tuple[str, ...], found: dict[str, Any], unproven: list[str], optional: Container[str], /
+def possibly_absent(
+    fields: tuple[str, ...], found: dict[str, Any], required: Container[str], /
 ) -> list[str]:
-    """Return the fields that are needed, and that no record was seen to have."""
+    """Return the required fields that were not found, or whose first value is an `Unreadable`."""
 
 def first_unreadable(values: Sequence[Any], /) -> int:
     """Return the first row that holds an `Unreadable`, or -1."""

@@ -15,11 +15,12 @@ from ebbing.inputs._access cimport Access
 from ebbing.inputs._text cimport PyUnicode_DATA, PyUnicode_IS_COMPACT_ASCII, is_folded, is_same_text
 
 from ebbing.inputs import _access, unreadable
+from ebbing.inputs.column import fill_nulls
 from ebbing.inputs.text import fold_text
 
 cdef object ABSENT = _access.ABSENT
 cdef object Unreadable = unreadable.Unreadable
-cdef object AMBIGUOUS = Unreadable("given twice, under keys that differ only in case or spaces")
+cdef object AMBIGUOUS = unreadable.AMBIGUOUS
 
 cdef enum:
     UNWANTED = -2
@@ -38,11 +39,13 @@ cdef class Scan:
     cdef Py_ssize_t rows
     cdef list columns  # None until a name's first value, then a list that has gaps
     cdef PyObject** cells[MAX_NAMES]  # the memory of each of those lists
-    # The first dict's keys, and each one's column. Most other rows have the same, in that order.
+    # These are the first dict's keys, and the column of each. Most other rows have the same keys
+    # in the same order, and so need no lookup.
     cdef PyObject* keys[REMEMBERED]
-    cdef Py_ssize_t places[REMEMBERED]
+    cdef Py_ssize_t column_of_key[REMEMBERED]
     cdef Py_ssize_t known
     cdef list held_keys
+    cdef set seen  # every key that the records have, or None if nobody asked
 
     cdef inline int put(self, Py_ssize_t at, value) except -1:
         if self.cells[at] == NULL:
@@ -95,50 +98,59 @@ cdef class Schema:
 
 @cython.final
 cdef class Finder:
-    cdef list names  # the distinct first steps of the paths
-    cdef list fields  # for each of them, the fields whose path ends there
-    cdef list inner  # and a Finder for the paths that go on, or None
-    cdef tuple stand_ins
-    cdef dict exact  # each name's position in `names`
-    cdef dict folded  # the same, by its name in lower case without outer spaces
-    cdef uint32_t[64] initials  # by length, the names' first letters, to pass over most keys unread
+    cdef StepFinder top
+    cdef list fields  # for each path, the field that it may lead to
 
-    def __cinit__(self, paths, stand_ins=()):
-        self.stand_ins = tuple(stand_ins)
+    def __cinit__(self, paths):
+        self.fields = [field for field in paths for _ in paths[field]]
+        self.top = StepFinder(dict(enumerate([path for field in paths for path in paths[field]])))
+
+    def find(self, list records, set seen=None, str prefix="", /):
+        cdef list by_path = [None] * len(self.fields)
+        cdef dict found = {}
+        cdef Py_ssize_t number
+        self.top.collect(records, by_path, seen, prefix)
+        for number in range(len(by_path)):
+            if (values := by_path[number]) is not None:
+                field = self.fields[number]
+                found[field] = fill_nulls(found[field], values) if field in found else values
+        return found
+
+
+@cython.final
+@cython.internal
+cdef class StepFinder:
+    """Takes the first step of some numbered paths, in every record."""
+
+    cdef list names  # the distinct first steps
+    cdef list endings  # for each name, the numbers of the paths that end there
+    cdef list inner  # for each name, a StepFinder for the paths that go on, or None
+    cdef dict exact  # each name's position in `names`
+    cdef dict folded  # the same, by the name in lower case without outer spaces
+    # For each length, this has a bit for the first letter of each name. Most other keys fail that
+    # test, and so are passed over without a lookup.
+    cdef uint32_t[64] initials
+
+    def __cinit__(self, dict paths):
         self.names = list(dict.fromkeys([path[0] for path in paths.values()]))
         if len(self.names) > MAX_NAMES:
             raise ValueError(f"a Finder follows at most {MAX_NAMES} names")
-        self.fields, self.inner, self.exact, self.folded = [], [], {}, {}
+        self.endings, self.inner, self.exact, self.folded = [], [], {}, {}
         for at, name in enumerate(self.names):
-            rests = {field: path[1:] for field, path in paths.items() if path[0] == name}
-            self.fields.append([field for field, rest in rests.items() if not rest])
-            onward = {field: rest for field, rest in rests.items() if rest}
-            self.inner.append(Finder(onward) if onward else None)
+            rests = {number: path[1:] for number, path in paths.items() if path[0] == name}
+            self.endings.append([number for number, rest in rests.items() if not rest])
+            onward = {number: rest for number, rest in rests.items() if rest}
+            self.inner.append(StepFinder(onward) if onward else None)
             self.exact[name] = at
             if isinstance(name, str):
                 self.folded[fold_text(name)] = at
                 for spelling in filter(None, (name, fold_text(name))):
                     self.initials[len(spelling) & 63] |= letter_bit(ord(spelling[0]))
 
-    def find(self, list records, list unproven=None, /):
-        cdef dict found = {}
-        unproven = [] if unproven is None else unproven
-        self.collect(records, found, unproven)
-        self.use_stand_ins(found, unproven)
-        return found
-
-    cpdef use_stand_ins(self, dict found, list unproven):
-        for key in self.stand_ins:
-            if (values := found.pop(key, None)) is None:
-                continue
-            field = key[0]
-            if field not in found or field in unproven and key not in unproven:
-                found[field] = values
-                unproven[:] = [field if each == key else each for each in unproven if each != field]
-
-    cdef int collect(self, list records, dict found, list unproven) except -1:
+    cdef int collect(self, list records, list by_path, set seen, str prefix) except -1:
         cdef Scan scan = Scan.__new__(Scan)
         scan.rows, scan.columns, scan.held_keys = len(records), [None] * len(self.names), []
+        scan.seen = None if seen is None else set()
         cdef dict broken = {}, schemas = {}
         cdef Schema schema = None
         cdef Py_ssize_t row, at
@@ -155,21 +167,23 @@ cdef class Finder:
                     schema = schemas.get(type(record))
                     if schema is None:
                         schema = schemas[type(record)] = Schema(type(record), self.names)
+                        if seen is not None:
+                            scan.seen.update(schema.access.properties)
                 self.read_object(record, schema, scan)
 
+        if seen is not None:
+            seen.update([prefix + key for key in scan.seen if isinstance(key, str)])
         for at in range(len(self.names)):
-            if broken:
-                # A broken row may hide any field, but does not show that the others have it.
-                if scan.columns[at] is None and len(broken) < scan.rows:
-                    unproven += self.fields[at]
+            if broken:  # A broken row may hide any field.
                 for row, record in broken.items():
                     scan.row = row
                     scan.put(at, record)
             if (values := scan.column(at)) is not None:
-                for field in <list>self.fields[at]:
-                    found[field] = values
+                for number in <list>self.endings[at]:
+                    by_path[number] = values
                 if self.inner[at] is not None:
-                    (<Finder>self.inner[at]).collect(values, found, unproven)
+                    inner_prefix = prefix if seen is None else f"{prefix}{self.names[at]}."
+                    (<StepFinder>self.inner[at]).collect(values, by_path, seen, inner_prefix)
         return 0
 
     cdef inline int read_dict(self, record, Scan scan) except -1:
@@ -182,15 +196,17 @@ cdef class Finder:
                 if not PyDict_Next(record, &cursor, &key, &borrowed):
                     break
                 if position < known and scan.keys[position] == key:
-                    at = scan.places[position]
+                    at = scan.column_of_key[position]
                 elif known and not self.may_want(<object>key):
+                    if scan.seen is not None:  # The key is plain text, so no Python code runs.
+                        scan.seen.add(<object>key)
                     continue
                 elif position < known and is_same_text(<object>key, <object>scan.keys[position]):
-                    at = scan.places[position]
+                    at = scan.column_of_key[position]
                 else:
                     # A key's own methods may run, and empty the dict.
                     held_key, _held_value = <object>key, <object>borrowed
-                    at = self.learn_place(scan, position, held_key)
+                    at = self.learn_key(scan, position, held_key)
                 if at >= 0:
                     scan.put(at, <object>borrowed)
                 elif at == RESPELLED:
@@ -201,15 +217,17 @@ cdef class Finder:
                     scan.put(at, AMBIGUOUS if others[1:] else record[others[0]])
         return 0
 
-    cdef inline Py_ssize_t learn_place(self, Scan scan, Py_ssize_t position, key) except -1:
-        cdef Py_ssize_t at = self.place_of(key)
+    cdef inline Py_ssize_t learn_key(self, Scan scan, Py_ssize_t position, key) except -1:
+        cdef Py_ssize_t at = self.column_for(key)
+        if scan.seen is not None:
+            scan.seen.add(key)
         if position == scan.known < REMEMBERED:
             scan.held_keys.append(key)
-            scan.keys[position], scan.places[position] = <PyObject*>key, at
+            scan.keys[position], scan.column_of_key[position] = <PyObject*>key, at
             scan.known += 1
         return at
 
-    cdef inline Py_ssize_t place_of(self, key) except -1:
+    cdef inline Py_ssize_t column_for(self, key) except -1:
         if not self.may_want(key):
             return UNWANTED
         at = self.exact.get(key)
@@ -230,6 +248,8 @@ cdef class Finder:
         token = access.schema_of(record)
         if schema.keys is None or token is not schema.token and token != schema.token:
             names = access.names(record)
+            if scan.seen is not None:
+                scan.seen.update(names)
             schema.token, schema.respellings = token, self.respellings(names)
             schema.keys = [access.key_for(record, name, names) for name in self.names]
         for at, key in enumerate(schema.keys):
@@ -337,12 +357,20 @@ cdef inline bint may_hold_fields(value) except -1:
     return False
 
 
-def lacking(tuple fields, dict found, list unproven, optional, /):
+def possibly_absent(tuple fields, dict found, required, /):
     return [
         field
         for field in fields
-        if (field not in found or field in unproven) and field not in optional
+        if (field not in found or starts_unreadable(found[field])) and field in required
     ]
+
+
+cdef bint starts_unreadable(column) except -1:
+    if type(column) is list:
+        for value in <list>column:
+            if value is not None:
+                return type(value) is Unreadable
+    return False
 
 
 def first_unreadable(values, /):

@@ -1,12 +1,12 @@
-"""Refuses a field that no row has, and says what may have been meant."""
+"""The error for a field that no row has, which says what may have been meant."""
 
 import dataclasses
-from collections.abc import Container, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ebbing.inputs.errors import listed
 from ebbing.inputs.fields import Columns
-from ebbing.inputs.near_miss import near_miss
+from ebbing.inputs.near_miss import near_miss, unclaimed
 
 _ADD_EVICTED_AT = "give the rows a new field of that name, null in every one"
 
@@ -14,7 +14,8 @@ _ADD_EVICTED_AT = "give the rows a new field of that name, null in every one"
 class AbsentFields(ValueError):
     """Some fields that a call uses are in no row.
 
-    `add_evicted_at` says how to add that field, as in "run ALTER TABLE ...".
+    `add_evicted_at` says how to add that field, as in "run ALTER TABLE ...". `near_misses` has
+    the names whose values are known to fit a field, and these are proposed before any other.
     """
 
     def __init__(
@@ -23,33 +24,39 @@ class AbsentFields(ValueError):
         columns: Columns,
         names: Sequence[Any],
         add_evicted_at: str = _ADD_EVICTED_AT,
+        near_misses: Mapping[str, str] | None = None,
     ) -> None:
-        super().__init__(absent, columns, names, add_evicted_at)
+        super().__init__(absent, columns, names, add_evicted_at, near_misses)
         self._absent = absent
         self._columns = columns
         self._names = names
+        self._near_misses = near_misses or {}
         self._add_evicted_at = add_evicted_at
 
     def guesses(self) -> dict[str, Any]:
         """Return the name to try for each field, or "..." where there is none."""
         from difflib import get_close_matches  # slow to import
 
-        spare = _spare(self._names, self._columns)
+        spare = unclaimed(self._names, self._columns)
         # A sweep deletes the rows in which evicted_at is set, so no guess at it is safe.
         return {
-            field: near_miss(str(getattr(self._columns, field)), spare)
+            field: self._near_misses.get(field)
+            or near_miss(str(getattr(self._columns, field)), spare)
             or next(iter(get_close_matches(field, spare, 1)), "...")
             for field in self._absent
             if field != "evicted_at"
         }
 
     def message(self, how_to_name: str, nothing: str) -> str:
-        """Word the error, given how the reader would write `guesses`, and that a field is not."""
-        places = [
+        """Word the error for Python, or for a settings file.
+
+        `how_to_name` tells the reader how to apply `guesses`, and `nothing` is how they write None.
+        """
+        looked_for = [
             f"{field} (looked for {getattr(self._columns, field)!r})" for field in self._absent
         ]
         sentences = [
-            f"no row has: {', '.join(places)}",
+            f"no row has: {', '.join(looked_for)}",
             f"The fields there are: {listed(self._names)}",
         ]
         if self._absent != ["evicted_at"]:
@@ -66,21 +73,3 @@ class AbsentFields(ValueError):
     def __str__(self) -> str:
         named = dataclasses.replace(self._columns, **self.guesses())
         return self.message(f"Pass columns={named!r}", nothing="None")
-
-
-def refuse_absent(
-    absent: list[str], columns: Columns, names: Sequence[Any], sparse: Container[str]
-) -> None:
-    """Refuse fields that no row has. One that is `sparse` passes, unless a near miss is there."""
-    spare = _spare(names, columns)
-    if refused := [
-        field
-        for field in absent
-        if field not in sparse or near_miss(str(getattr(columns, field)), spare)
-    ]:
-        raise AbsentFields(refused, columns, names)
-
-
-def _spare(names: Sequence[Any], columns: Columns) -> list[str]:
-    """Return the names that no field of `columns` has claimed."""
-    return [name for name in names if isinstance(name, str) and name not in columns.claimed]

@@ -1,6 +1,7 @@
 """A column as the typed readers take it: an array, chunks, a list, or codes with labels."""
 
 from collections.abc import Sequence
+from datetime import UTC, datetime
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -72,6 +73,21 @@ def to_list(column: ColumnData) -> list[Any]:
             values[np.isnan(to_floats(column))] = None
     result: list[Any] = values.tolist()
     return result
+
+
+def to_objects(column: ColumnData) -> list[Any]:
+    """As `to_list`, with times in UTC as datetimes that say so, to be mixed with other values."""
+    values = to_list(column)
+    if not isinstance(column, UtcTimes):
+        return values
+    moments = np.array(values, "M8[us]").tolist()
+    return [at.replace(tzinfo=UTC) if isinstance(at, datetime) else at for at in moments]
+
+
+def fill_nulls(column: ColumnData, other: ColumnData) -> list[Any]:
+    """Return each row's value in `column` or, where that is null, in `other`."""
+    pairs = zip(to_objects(column), to_objects(other), strict=True)
+    return [second if is_null(first) else first for first, second in pairs]
 
 
 def take_rows(column: ColumnData, rows: NDArray[np.intp]) -> ColumnData:

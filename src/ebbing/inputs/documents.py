@@ -25,10 +25,8 @@ def matching_keys(name: Any, keys: Collection[Any]) -> list[Any]:
 
 def keys_to(document: Document, columns: Columns, field: str) -> Keys:
     """Return the keys from which a field is read or, if it is absent, those to write it under."""
-    if not isinstance(locator := getattr(columns, field), str):
-        raise ValueError(
-            f"{field} is {locator!r}; to be written, it must be a key or a dotted path"
-        )
+    if not isinstance(place := getattr(columns, field), str):
+        raise ValueError(f"{field} is {place!r}; to be written, it must be a key or a dotted path")
     followed = [_follow(document, path) for path in columns.paths_to(field)]
     present = [(keys, value) for keys, value in followed if value is not _ABSENT]
     filled = [(keys, value) for keys, value in present if not is_null(value)]

@@ -2,13 +2,14 @@
 
 import dataclasses
 import sys
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from datetime import UTC, tzinfo
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeAlias
 
 from ebbing.inputs._records import Finder
 from ebbing.inputs.parameters import Parameters, read_choice, read_keys
+from ebbing.inputs.text import fold_text
 from ebbing.inputs.times import read_unit
 from ebbing.inputs.zones import read_zone, zone_name
 
@@ -19,31 +20,22 @@ MAX_STEPS = 32
 
 
 class Wanted(NamedTuple):
-    """Some fields, made ready to be looked for."""
+    """Some fields, made ready to be looked for in any table."""
 
     fields: tuple[str, ...]
-    paths: dict[Any, Path]  # by field, or by stand-in as in `Finder`
+    paths: Mapping[str, Sequence[Path]]
     finder: Finder
-    # Functions and several places are not found by following a path.
-    indirect: tuple[str, ...] = ()
+    indirect: tuple[str, ...]  # the fields with no path: functions, and ids of several parts
 
     @staticmethod
-    def of_choices(choices: Mapping[str, Sequence[Path]]) -> "Wanted":
-        """Look for each field along its paths, of which the first that leads somewhere counts."""
-        firsts = {field: paths[0] for field, paths in choices.items() if paths}
-        stand_ins = {
-            (field, number): path
-            for field, paths in choices.items()
-            for number, path in enumerate(paths[1:])
-        }
-        every: dict[Any, Path] = {**firsts, **stand_ins}
-        indirect = tuple(field for field in choices if field not in firsts)
-        return Wanted(tuple(choices), every, Finder(every, stand_ins), indirect)
+    def along(paths: Mapping[str, Sequence[Path]]) -> "Wanted":
+        indirect = tuple(field for field in paths if not paths[field])
+        return Wanted(tuple(paths), paths, Finder(paths), indirect)
 
     @staticmethod
     @lru_cache(256)
-    def of_paths(field: str, *paths: Path) -> "Wanted":
-        return Wanted.of_choices({field: paths})
+    def one_field(field: str, *paths: Path) -> "Wanted":
+        return Wanted.along({field: paths})
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, repr=False)
@@ -91,8 +83,8 @@ class Columns(Parameters):
     if TYPE_CHECKING:
         zone: tzinfo = dataclasses.field(init=False)
         paths: dict[str, Path] = dataclasses.field(init=False)
-        claimed: frozenset[str] = dataclasses.field(init=False)
-        _wanted: dict[Hashable, Wanted] = dataclasses.field(init=False)
+        claimed: frozenset[str] = dataclasses.field(init=False)  # every path, dotted and folded
+        _wanted: dict[tuple[str, ...], Wanted] = dataclasses.field(init=False)
 
     def __post_init__(self) -> None:
         paths: dict[str, Path] = {}
@@ -102,9 +94,10 @@ class Columns(Parameters):
         for field, place in places.items():
             if path := path_of(place, field):
                 paths[field] = path
-        self._set(claimed=frozenset(places[field] for field in paths), _wanted={})
         zone = read_zone(self.tz)
-        self._set(unit=read_unit(self.unit), tz=zone, zone=zone, paths=paths)
+        self._set(unit=read_unit(self.unit), tz=zone, zone=zone, paths=paths, _wanted={})
+        every_path = [path for field in paths for path in self.paths_to(field)]
+        self._set(claimed=frozenset(fold_text(".".join(map(str, path))) for path in every_path))
 
     @classmethod
     def only(cls, *fields: str, **places: Any) -> Self:
@@ -138,8 +131,8 @@ class Columns(Parameters):
     def wanted(self, fields: tuple[str, ...]) -> Wanted:
         """Return those of `fields` that are not None, ready to be looked for in a table."""
         if (wanted := self._wanted.get(fields)) is None:
-            choices = {f: self.paths_to(f) for f in fields if getattr(self, f) is not None}
-            wanted = self._wanted[fields] = Wanted.of_choices(choices)
+            paths = {f: self.paths_to(f) for f in fields if getattr(self, f) is not None}
+            wanted = self._wanted[fields] = Wanted.along(paths)
         return wanted
 
     def __repr__(self) -> str:

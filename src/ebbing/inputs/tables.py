@@ -1,20 +1,22 @@
 """Finds fields in lists of records, dicts of arrays and data frames."""
 
 from collections.abc import Collection, Container, Iterable, Iterator, Mapping, Sequence
+from functools import reduce
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ebbing.inputs._records import Finder, first_unreadable, lacking, own_names
-from ebbing.inputs.absent import refuse_absent
-from ebbing.inputs.column import Coded, ColumnData, is_null, shared_length, to_list
+from ebbing.inputs._records import Finder, first_unreadable, own_names, possibly_absent
+from ebbing.inputs.absent import AbsentFields
+from ebbing.inputs.column import Coded, ColumnData, fill_nulls, is_null, shared_length, to_list
 from ebbing.inputs.containers import column_or_none
 from ebbing.inputs.documents import matching_keys
 from ebbing.inputs.errors import listed, located
 from ebbing.inputs.fields import Columns, Path, Wanted, readings_of
 from ebbing.inputs.hints import Table
 from ebbing.inputs.names import TypeCodes
+from ebbing.inputs.unreadable import AMBIGUOUS, Unreadable
 
 # How many steps below a record's own fields its names are listed.
 _LISTED_DEPTH = 2
@@ -35,12 +37,9 @@ class Records:
     def __iter__(self) -> Iterator[Any]:
         return iter(self.items)
 
-    def find(self, wanted: Wanted, unproven: list[str] | None = None) -> dict[str, ColumnData]:
-        """Return the fields whose paths lead somewhere in at least one row.
-
-        Those that lead only into broken JSON, and nowhere in other rows, are added to `unproven`.
-        """
-        return wanted.finder.find(self.records, unproven)
+    def find(self, wanted: Wanted, seen: set[str] | None = None) -> dict[str, ColumnData]:
+        """As `Finder.find`."""
+        return wanted.finder.find(self.records, seen)
 
     def names(self) -> list[Any]:
         return _names(self.records, _LISTED_DEPTH)
@@ -60,20 +59,14 @@ class Frame:
         columns = (self._frame[name] for name in self._names)
         return next((len(column) for column in columns if _is_column(column)), 0)
 
-    def find(self, wanted: Wanted, unproven: list[str] | None = None) -> dict[str, ColumnData]:
-        """As `Records.find`."""
-        found: dict[str, ColumnData] = {}
-        nested: dict[Any, dict[Any, Path]] = {}
-        unproven = [] if unproven is None else unproven
-        for field, path in wanted.paths.items():
-            name = self._column_name(path[0])
-            if name is not None and path[1:]:
-                nested.setdefault(name, {})[field] = path[1:]
-            elif name is not None:
-                found[field] = self._column(name)
-        for name, paths in nested.items():
-            found |= Finder(paths).find(to_list(self._column(name)), unproven)
-        wanted.finder.use_stand_ins(found, unproven)
+    def find(self, wanted: Wanted, seen: set[str] | None = None) -> dict[str, ColumnData]:
+        """As `Finder.find`."""
+        by_path = self._follow([path for paths in wanted.paths.values() for path in paths], seen)
+        found = {
+            field: reduce(fill_nulls, columns)
+            for field, paths in wanted.paths.items()
+            if (columns := [by_path[path] for path in paths if path in by_path])
+        }
         shared_length(**found)
         return found
 
@@ -93,6 +86,27 @@ class Frame:
         at, count = np.asarray(positions, np.intp), len(self)
         columns = [_take(self._frame[name], at, name, count) for name in self._names]
         return [dict(zip(self._names, row, strict=True)) for row in zip(*columns, strict=True)]
+
+    def _follow(self, paths: list[Path], seen: set[str] | None) -> dict[Path, ColumnData]:
+        """Return the column at the end of each path that leads somewhere."""
+        found: dict[Path, ColumnData] = {}
+        nested: dict[Any, list[Path]] = {}
+        for path in paths:
+            name = self._column_name(path[0])
+            if name is not None and path[1:]:
+                nested.setdefault(name, []).append(path)
+            elif name is not None:
+                found[path] = self._column(name)
+        for name, inner_paths in nested.items():
+            finder = Finder({path: [path[1:]] for path in inner_paths})
+            found |= finder.find(to_list(self._column(name)), seen, f"{name}.")
+        if seen is not None:
+            seen.update(
+                name
+                for name in self._names
+                if isinstance(name, str) and _is_column(self._frame[name])
+            )
+        return found
 
     def _column_name(self, name: str | int) -> Any:
         matches = matching_keys(name, self._names)
@@ -130,14 +144,32 @@ def as_table(table: Table) -> Records | Frame:
 
 
 def find_fields(
-    table: Records | Frame, columns: Columns, fields: Iterable[str], required: Collection[str] = ()
+    table: Records | Frame,
+    columns: Columns,
+    fields: Iterable[str],
+    required: Collection[str] = (),
+    seen: set[str] | None = None,
 ) -> dict[str, ColumnData]:
     """Return a column for each of `fields` that some row has, and that is not None in `columns`.
 
-    A field that no row has is left out, or is an error if it is `required`.
+    A field that no row has is left out, or is an error if it is `required`. `seen` is as in
+    `Finder.find`.
     """
-    fields = tuple(fields)
-    return read_fields(table, columns, fields, [f for f in fields if f not in required])
+    wanted = columns.wanted(tuple(fields))
+    found = table.find(wanted, seen)
+    for field in wanted.indirect:
+        if field not in found:
+            column = find_field(table, getattr(columns, field), field)
+            if column is not None:
+                found[field] = column
+    if "id" in found and isinstance(found["id"], list):
+        _refuse_unreadable(found["id"], "id")
+    if doubtful := possibly_absent(wanted.fields, found, required):
+        if not len(table):
+            return found | {field: [] for field in doubtful}
+        if absent := [f for f in doubtful if _is_absent(f, found.get(f), table, columns)]:
+            raise AbsentFields(absent, columns, table.names())
+    return found
 
 
 def read_fields(
@@ -148,27 +180,9 @@ def read_fields(
     sparse: Container[str] = (),
     nearby: frozenset[str] = frozenset(),
 ) -> dict[str, ColumnData]:
-    """Return the wanted fields that are not None in `columns`.
-
-    A field that no row has is an error. It is left out instead if it is `optional`, or if it is
-    `sparse` and no near miss for it is there. A row of broken JSON does not count as having a
-    field, though every field under it is unreadable there.
-    """
-    request = columns.wanted(tuple(wanted))
-    unproven: list[str] = []
-    found = table.find(request, unproven)
-    for field in request.indirect:
-        if field not in found:
-            column = find_field(table, getattr(columns, field), field)
-            if column is not None:
-                found[field] = column
-    if "id" in found and isinstance(found["id"], list):
-        _refuse_unreadable(found["id"], "id")
-    if absent := lacking(request.fields, found, unproven, optional):
-        if not len(table):
-            return found | {field: [] for field in absent}
-        refuse_absent(absent, columns, table.names(), sparse)
-    return found
+    fields = tuple(wanted)
+    required = [field for field in fields if field not in optional and field not in sparse]
+    return find_fields(table, columns, fields, required)
 
 
 def find_field(table: Records | Frame, place: Any, field: str) -> ColumnData | None:
@@ -182,7 +196,7 @@ def find_field(table: Records | Frame, place: Any, field: str) -> ColumnData | N
             _refuse_unreadable(values, field)
         return [None if any(map(is_null, key)) else key for key in zip(*lists, strict=True)]
     if paths := readings_of(place, field):
-        return table.find(Wanted.of_paths(field, *paths)).get(field)
+        return table.find(Wanted.one_field(field, *paths)).get(field)
     return list(map(place, table.rows(range(len(table)))))
 
 
@@ -200,6 +214,22 @@ def _as_frame(frame: Any) -> Frame:
     return Frame(frame, getattr(frame, "column_names", None) or frame.columns)
 
 
+def _is_absent(
+    field: str, column: ColumnData | None, table: Records | Frame, columns: Columns
+) -> bool:
+    """Whether no row has a field, leaving aside rows of broken JSON, which may hide any field."""
+    if column is None:
+        return True
+    readable = [
+        row
+        for row, value in enumerate(to_list(column))
+        if value is AMBIGUOUS or not isinstance(value, Unreadable)
+    ]
+    if not readable or field not in columns.paths:
+        return False
+    return field not in Records(table.rows(readable)).find(columns.wanted((field,)))
+
+
 def _refuse_unreadable(ids: list[Any], field: str) -> None:
     if (row := first_unreadable(ids)) >= 0:
         raise ValueError(f"{located(field, row, ids[row])}; every row needs an id")
@@ -210,7 +240,7 @@ def _names(records: list[Any], depth: int) -> list[Any]:
     names = list(own)
     for name, is_nested in own.items():
         if depth and is_nested:
-            values = Wanted.of_paths("inner", (name,)).finder.find(records).get("inner", [])
+            values = Wanted.one_field("inner", (name,)).finder.find(records).get("inner", [])
             names += [f"{name}.{inner}" for inner in _names(values, depth - 1)]
     return names
 

@@ -21,6 +21,15 @@ class Unreadable:
         return self.reason
 
 
+class UnderNearMiss(Unreadable):
+    """Stands for a field that a row leaves unset, while it sets a key with a similar name."""
+
+    __slots__ = ()
+
+    def __init__(self, name: str, value: Any) -> None:
+        super().__init__(f"not set, but {shown(name)} is {shown(value)}")
+
+
 AMBIGUOUS = Unreadable("given twice, under keys that differ only in case or spaces")
 
 

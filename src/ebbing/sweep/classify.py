@@ -14,6 +14,7 @@ from ebbing.inputs.names import UNREADABLE_NAME, read_name_field
 from ebbing.inputs.numbers import read_number_field
 from ebbing.inputs.state import read_expiry, read_superseded
 from ebbing.inputs.times import read_times, time_error
+from ebbing.inputs.unreadable import UnderNearMiss
 from ebbing.kernels.interface import Source, Times
 from ebbing.kernels.sweep_fields import (
     FIELD_CODES,
@@ -83,6 +84,11 @@ def fault(
 ) -> Exception:
     """Say why a row is unreadable, calling it row `number` if given."""
     field, value = field_at_fault(evidence, row), evidence.unreadable[row]
+    if isinstance(value, UnderNearMiss):
+        return ValueError(
+            f"{located(field, number, value)}, which may mean the same; "
+            "move that value to the field, or rename its key"
+        )
     if FIELDS[field] is Kind.TIME:
         return time_error(field, number, value, options.columns.unit)
     return ValueError(f"{located(field, number, value)}; {_REQUIREMENTS[field]}")

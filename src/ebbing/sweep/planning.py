@@ -5,11 +5,12 @@ from collections.abc import Callable
 from ebbing.inputs.fields import Columns
 from ebbing.inputs.hints import Table, Time
 from ebbing.inputs.ids import read_ids, refuse_duplicates
-from ebbing.inputs.tables import as_table, read_fields
+from ebbing.inputs.tables import as_table, find_fields
 from ebbing.retention.params import DecayParams
 from ebbing.sweep import groups
 from ebbing.sweep.census import FEW_ROWS, Census
 from ebbing.sweep.classify import classify, fault
+from ebbing.sweep.documents import skip_near_misses
 from ebbing.sweep.guards import Guards
 from ebbing.sweep.ledger import Ledger
 from ebbing.sweep.max_live import evict_lowest
@@ -59,7 +60,10 @@ def plan_sweep(
         max_live=max_live,
         max_evict_fraction=max_evict_fraction,
     )
-    found = read_fields(as_table(memories), columns, options.fields, options.optional_fields)
+    table, names = as_table(memories), set[str]()
+    required = [field for field in options.fields if field not in options.optional_fields]
+    found = find_fields(table, columns, options.fields, required, seen=names)
+    skip_near_misses(found, table, columns, options.fields, names)
     ids = read_ids(found["id"], "id")
     refuse_duplicates(ids, "id")
     ledger = Ledger()
