@@ -1,15 +1,18 @@
 import csv
 import io
+from itertools import zip_longest
 
 import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
-from ebbing import Blend, Columns, Exponential, backtest
+from ebbing import Blend, Columns, DecayTable, Exponential, backtest, rerank
 from tests.backtest.workloads import logged_hits, mixed_memories
-from tests.helpers import ago
+from tests.helpers import ago, rngs
 
 SHARP = Exponential(10, floor=0)
 
@@ -157,7 +160,8 @@ def test_scores_that_no_decay_can_move_get_none(score):
         ({"asked_at": None}, {}, r"asked_at\[0\]"),
         ({"created_at": "soon"}, {}, r"created_at\[0\]"),
         ({"memory_type": 3}, {}, r"memory_type\[0\]"),
-        ({"type": "fact"}, {}, "memory_type='type'"),
+        ({"pinned": "msg-17"}, {}, r"pinned\[0\] is 'msg-17'"),
+        ({"created_at": None, "evicted_at": ago(0), "needed": True}, {}, r"created_at\[0\]"),
         ({}, {"needed": "cited"}, "no hit has the field 'cited'.*with needed="),
         ({}, {"asked_by": "user"}, "no hit has the field 'user'"),
         ({}, {"needed": lambda row: False}, "no hit was needed"),
@@ -168,3 +172,106 @@ def test_scores_that_no_decay_can_move_get_none(score):
 def test_bad_logs_are_refused(changes, options, words):
     with pytest.raises((ValueError, TypeError), match=words):
         backtest.ranking([HITS[0] | changes, *HITS[1:]], **options)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "named"),
+    [
+        ({}, {"superseded": True}, {"superseded": "metadata.superseded"}),
+        ({}, {"expires_at": ago(0.5)}, {"expires_at": "metadata.expires_at"}),
+        ({}, {"evicted_at": ago(0.5)}, {}),
+        ({"pinned": True}, {}, {}),
+    ],
+)
+def test_decay_gets_no_blame_for_a_pinned_need_or_a_rival_that_rerank_drops(old, new, named):
+    hits = [
+        hit(query, score, age, score == 0.9, metadata={"created_at": ago(age), **more})
+        for query in range(20)
+        for score, age, more in ((0.9, 100, old), (0.8, 1, new))
+    ]
+    columns = Columns(created_at="metadata.created_at", **named)
+    assert recalls(hits, columns=columns) == [1, 1, 1, 1]
+
+
+@pytest.mark.parametrize(
+    ("stale", "named"), [({"gone": True}, {"superseded": "gone"}), ({}, {"subject": "about"})]
+)
+def test_decay_gets_no_credit_for_burying_a_hit_that_rerank_drops(stale, named):
+    hits = [
+        hit(query, score, age, age == 1, about="address", **more)
+        for query in range(20)
+        for score, age, more in ((0.9, 100, stale), (0.8, 1, {}))
+    ]
+    assert backtest.ranking(hits, k=1).expected_gain == 1
+    report = backtest.ranking(hits, k=1, columns=Columns(**named))
+    assert (report.recommended, report.expected_gain, report.recall(None)) == (None, 0, 1)
+
+
+def awkward_search(rng, query, undated):
+    """One search's hits, with many ties, and times at, before and after that of the search."""
+
+    def any_of(*values):
+        return values[rng.integers(len(values))]
+
+    def near_now():
+        return ago(query + any_of(-1, 0, 1))
+
+    return [
+        {
+            "query": query,
+            "asked_at": ago(query),
+            "asked_by": "team",
+            "needed": row == 0 or rng.random() < 0.3,
+            "similarity": any_of(0.2, 0.5, 0.5, 0.9, rng.random()),
+            "metadata": {
+                "created_at": any_of(ago(3), ago(20), ago(400), near_now(), *[None] * undated),
+                "memory_type": any_of("fact", " Question", "unknown", None),
+                "pinned": any_of(None, None, False, True, "yes"),
+                "evicted_at": any_of(*[None] * 8, near_now()),
+                "superseded": any_of(*[None] * 6, False, True, near_now()),
+                "expires_at": any_of(*[None] * 5, near_now(), near_now().date()),
+                "subject": any_of(None, None, "", "home", " Home", "job", 7),
+                "owner": any_of("ann", "ann", "bob", None),
+                "importance": rng.random(),
+            },
+        }
+        for row in range(rng.integers(1, 10))
+    ]
+
+
+@given(
+    rngs,
+    st.sets(st.sampled_from(["superseded", "expires_at", "subject", "owner"])),
+    st.fixed_dictionaries(
+        {},
+        optional={
+            "distance": st.sampled_from(["cosine", "l2"]),
+            "normalize": st.sampled_from(["max", "sigmoid"]),
+            "min_similarity": st.just(0.5),
+            "missing_age_days": st.just(20),
+        },
+    ),
+    st.sampled_from([1, 3]),
+)
+@settings(max_examples=30)
+def test_each_search_is_ranked_as_rerank_ranks_it(rng, named, options, k):
+    fields = {name: f"metadata.{name}" for name in [*named, "created_at", "importance"]}
+    options |= {"k": k, "columns": Columns(**fields)}
+    searches = [awkward_search(rng, query, "missing_age_days" in options) for query in range(8)]
+    # Each search also missed a needed memory, which is new but must replace none of the hits.
+    missed = [
+        hits[0] | {"similarity": None, "metadata": {"created_at": ago(-9), "subject": "home"}}
+        for hits in searches
+    ]
+    log = [each for rows in zip_longest(missed, *searches) for each in rows if each]
+    blend = Blend(DecayTable(), similarity_weight=1, recency_weight=1, importance_weight=1)
+    report = backtest.ranking(log, candidates=[SHARP, DecayTable(), blend], **options)
+    for decay in report.candidates:
+        recall, mrr = [], []
+        for hits in searches:
+            best = rerank(hits, now=hits[0]["asked_at"], decay=decay, **options)
+            ranks = [rank for rank, each in enumerate(best, 1) if each.item["needed"]]
+            recall.append(len(ranks) / (1 + sum(each["needed"] for each in hits)))
+            mrr.append(1 / ranks[0] if ranks else 0)
+        expected = pytest.approx((np.mean(recall), np.mean(mrr)))
+        assert (report.recall(decay), report.mrr(decay)) == expected

@@ -8,7 +8,7 @@ import numpy as np
 from ebbing.inputs.errors import located
 from ebbing.inputs.ids import read_id_argument
 from ebbing.inputs.names import TypeCodes
-from ebbing.kernels.interface import MICROS_PER_DAY, Floats, Integers
+from ebbing.kernels.interface import Floats, Integers
 from ebbing.ranking.policy import Decay
 
 # Hits are handled this many at a time, so that memory does not grow with the number of queries.
@@ -50,11 +50,6 @@ class History(Protocol):
         Types with the same number must take the same curve. The curves are those of `decays`, or
         any whose floors are above 0.
         """
-
-
-def ages_at(created: Floats, asked: Floats) -> Floats:
-    """Return each memory's age in days when its query was asked, or 0 if it came later."""
-    return np.maximum(asked - created, 0) / MICROS_PER_DAY
 
 
 def numbered(values: list[Any]) -> Integers:

@@ -1,83 +1,75 @@
-"""Queries as a log of hits: a row for each memory that a search returned."""
+"""A history from a log that has a row for each hit of each search."""
 
 import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
-from ebbing.backtest.history import BATCH_HITS, HitBatch, Needs, ages_at, numbered
+from ebbing.backtest.history import BATCH_HITS, HitBatch, Needs, numbered
 from ebbing.inputs.column import ColumnData, shared_length, to_floats, value_at
 from ebbing.inputs.errors import bad_value, listed, located
-from ebbing.inputs.fields import Columns, Place
-from ebbing.inputs.flags import read_flag_field
+from ebbing.inputs.fields import Place
+from ebbing.inputs.flags import read_flags
 from ebbing.inputs.hints import Table
 from ebbing.inputs.ids import read_ids
 from ebbing.inputs.names import TypeCodes
 from ebbing.inputs.numbers import read_number_field
-from ebbing.inputs.parameters import read_choice
-from ebbing.inputs.tables import Frame, Records, as_table, find_field, find_name, read_fields
+from ebbing.inputs.tables import Frame, Records, as_table, find_field, find_fields, find_name
 from ebbing.inputs.times import read_instants
-from ebbing.kernels.interface import Booleans, Floats, Integers
+from ebbing.kernels.hit_fields import HitRules, JudgedHits, Standing
+from ebbing.kernels.interface import UNREADABLE, Booleans, Floats, Integers
+from ebbing.ranking.judging import judge_hits, read_facts, unreadable_error
+from ebbing.ranking.options import Options
 from ebbing.ranking.policy import Decay
-from ebbing.ranking.scores import DISTANCES, NORMALIZERS, read_similarities, reversed_scores
+from ebbing.ranking.rerank import REQUIRED_FIELDS
+from ebbing.ranking.scores import NORMALIZERS, read_similarities, reversed_scores
 
-# Rows of one query that were logged further apart than this are separate askings of it.
-_SAME_ASKING_MICROS = 1e6
-# A log with this many steps from a worse hit to a better, and none back, is declared wrongly.
+# Rows of one query that were logged further apart than this belong to separate searches.
+_SAME_SEARCH_MICROS = 1e6
+# If scores improve this often from one hit to the next, and never worsen, they are distances.
 _SURELY_REVERSED = 10
-_USUAL_FIELDS = {
-    "queries": "query",
-    "asked_at": "asked_at",
-    "needed": "needed",
-    "asked_by": "owner",
-}
 
 
 class LoggedHistory:
-    """A `History` in which each query chooses among the hits that were logged for it."""
+    """A `History` in which each query chooses among its logged hits, as `rerank` would."""
 
-    def __init__(
-        self,
-        hits: Table,
-        columns: Columns,
-        named: Mapping[str, Place],
-        distance: str | None,
-        normalize: str | None,
-    ) -> None:
-        """`named` says, by the name of `ranking`'s argument, where the log's own fields are."""
-        fields = _read_fields(as_table(hits), columns, named)
-        is_needed = _read_flags(fields, "needed")
-        if not is_needed.any():
-            raise ValueError("no hit was needed; recall needs queries that needed something")
-        scores = _read_scores(fields["similarity"], is_needed)
-        created = read_instants(fields["created_at"], "created_at", columns.unit, columns.zone)
+    def __init__(self, hits: Table, options: Options, places: Mapping[str, Place]) -> None:
+        """`places` holds the arguments of `ranking` that say where the log's own fields are."""
+        fields, columns = _find_fields(as_table(hits), options, places), options.columns
+        is_needed, scores = _read_needs_and_scores(fields)
         times = read_instants(fields["asked_at"], "asked_at", columns.unit, columns.zone)
-        self._types = TypeCodes(fields.get("memory_type", [None] * len(times)))
-        self.importance = (
-            to_floats(read_number_field(fields["importance"])) if "importance" in fields else None
-        )
-        owner = _numbers(fields, "owner") if "owner" in fields else np.zeros(len(times), int)
-        asking, first_row = _askings(_numbers(fields, "query"), owner, times)
-        self._ages = ages_at(created, times[first_row][asking])
+        asker = _numbered(fields, "asked_by") if "asked_by" in fields else np.zeros(len(times), int)
+        search, first_row = _searches(_numbered(fields, "query"), asker, times)
 
-        # Askings that needed nothing have no recall. The others are numbered in order of time.
-        kept = np.unique(asking[is_needed])
+        # A search that needed nothing has no recall. The others are numbered in order of time.
+        kept = np.unique(search[is_needed])
         kept = kept[np.lexsort((first_row[kept], times[first_row[kept]]))]
         number = np.full(len(first_row), -1)
         number[kept] = np.arange(len(kept))
-        query = number[asking]
+        query = number[search]
         rows = np.argsort(query, kind="stable")[np.count_nonzero(query < 0) :]
-        needed_rows = rows[is_needed[rows]]
-        self.asked_by = owner[first_row[kept]]
-        self.needs = Needs(query[needed_rows], self._ages[needed_rows], self._types[needed_rows])
+        needed_rows, rows = rows[is_needed[rows]], rows[~np.isnan(scores[rows])]
+        self._similarity = np.full(len(query), np.nan)
+        self._similarity[rows] = _similarities(scores[rows], query[rows], options)
+
+        judged = _judge(fields, self._similarity, query, times[first_row][search], options)
+        if (is_undated := is_needed & np.isnan(judged.age_days)).any():
+            raise unreadable_error("created_at", int(np.argmax(is_undated)), fields, columns)
+        counts = (judged.standing == Standing.COUNTS) & ~np.isnan(self._similarity)
+        self._rows, self._age_days = rows[counts[rows]], judged.scored_age_days
+        self._offsets = np.searchsorted(query[self._rows], np.arange(len(kept) + 1))
+        self._types = TypeCodes(fields.get("memory_type", [None] * len(query)))
         self._need = np.full(len(query), -1)
         self._need[needed_rows] = np.arange(len(needed_rows))
-        self._rows = rows[~np.isnan(scores[rows])]
-        self._offsets = np.searchsorted(query[self._rows], np.arange(len(kept) + 1))
-        self._similarity = _similarities(scores[self._rows], self._offsets, distance, normalize)
-        if "pinned" in fields:
-            self._ages[_read_flags(fields, "pinned")] = 0
+        self.needs = Needs(
+            query[needed_rows], judged.age_days[needed_rows], self._types[needed_rows]
+        )
+        self.asked_by = asker[first_row[kept]]
         self.max_hits = int(np.diff(self._offsets).max())
+        self.importance: Floats | None = None
+        if "importance" in fields:  # a hit that does not count needs no valid importance
+            importance = to_floats(read_number_field(fields["importance"]))
+            self.importance = np.where(counts, importance, 0.0)
 
     def batches(
         self, queries: Integers, k: int, type_groups: Integers, decays: Sequence[Decay] = ()
@@ -87,44 +79,38 @@ class LoggedHistory:
         for some in np.split(queries, np.flatnonzero(np.diff(batch)) + 1):
             offsets = np.append(0, sizes[some].cumsum())
             shifts = (self._offsets[some] - offsets[:-1]).repeat(sizes[some])
-            places = shifts + np.arange(offsets[-1])
-            rows = self._rows[places]
+            rows = self._rows[shifts + np.arange(offsets[-1])]
             yield HitBatch(
                 queries=some,
                 offsets=offsets,
-                similarity=self._similarity[places],
-                age_days=self._ages[rows],
+                similarity=self._similarity[rows],
+                age_days=self._age_days[rows],
                 types=self._types[rows],
                 importance=None if self.importance is None else self.importance[rows],
                 need=self._need[rows],
             )
 
 
-def _read_fields(
-    table: Records | Frame, columns: Columns, named: Mapping[str, Place]
+def _find_fields(
+    table: Records | Frame, options: Options, places: Mapping[str, Place]
 ) -> dict[str, ColumnData]:
-    """Read the fields that `rerank` would, and those that only a log has."""
+    """Find the fields that `rerank` reads, and then those that only a log has."""
     if not len(table):
         raise ValueError("there are no hits")
-    usual, names = Columns(), table.names()
-    if columns.similarity == usual.similarity and not find_name("similarity", names):
+    columns, names = options.columns, table.names()
+    if columns.similarity == "similarity" and not find_name("similarity", names):
         columns = dataclasses.replace(columns, similarity=find_name("score", names) or "similarity")
-    if columns.similarity is None or columns.created_at is None:
-        raise ValueError("logged hits need a similarity and a created_at; name them in Columns")
-    fields = read_fields(
-        table,
-        columns,
-        ["similarity", "created_at", "memory_type", "importance", "pinned"],
-        optional=["pinned"],
-        sparse=["memory_type"] if columns.memory_type == usual.memory_type else [],
-    )
-    if named["asked_by"] is None:
-        named = {**named, "asked_by": columns.owner or find_name("asked_by", names)}
-    for argument, field in _USUAL_FIELDS.items():
-        place = field if named[argument] is None else named[argument]
-        if (column := find_field(table, place, argument)) is not None:
+    # Types that were named but not found would silently give one curve in place of a table.
+    required = [*REQUIRED_FIELDS, *(["memory_type"] * (columns.memory_type != "memory_type"))]
+    fields = find_fields(table, columns, [*options.fields, "importance"], required)
+    asker = find_name("asked_by", names) or columns.owner
+    for argument, place in places.items():
+        field = "query" if argument == "queries" else argument
+        if place is None:
+            place = asker if field == "asked_by" else field
+        if (column := find_field(table, "owner" if place is None else place, argument)) is not None:
             fields[field] = column
-        elif argument != "asked_by" or named[argument] is not None:
+        elif place is not None:
             raise ValueError(
                 f"no hit has the field {place!r}. The fields there are: "
                 f"{listed(names)}. Name the right one with {argument}=..."
@@ -133,59 +119,69 @@ def _read_fields(
     return fields
 
 
-def _read_flags(fields: dict[str, ColumnData], name: str) -> Booleans:
-    flags = to_floats(read_flag_field(fields[name]))
-    if (is_bad := (flags != 0) & (flags != 1) & ~np.isnan(flags)).any():
-        row = int(np.argmax(is_bad))
-        raise ValueError(
-            f"{located(name, row, value_at(fields[name], row))}; it must be true or false"
-        )
-    return np.equal(flags, 1)
-
-
-def _read_scores(column: ColumnData, is_needed: Booleans) -> Floats:
+def _read_needs_and_scores(fields: dict[str, ColumnData]) -> tuple[Booleans, Floats]:
     """Only a needed memory may have no score, which says that the search missed it."""
-    scores = to_floats(read_number_field(column))
-    if (is_bad := np.isinf(scores) | (np.isnan(scores) & ~is_needed)).any():
+    flags, scores = read_flags(fields["needed"])[0], fields["similarity"]
+    if (is_bad := flags == UNREADABLE).any():
         row = int(np.argmax(is_bad))
-        raise bad_value("similarity", row, value_at(column, row))
-    return scores
+        value = located("needed", row, value_at(fields["needed"], row))
+        raise ValueError(f"{value}; it must be true or false")
+    if not (is_needed := np.equal(flags, 1)).any():
+        raise ValueError("no hit was needed; recall needs queries that needed something")
+    numbers = to_floats(read_number_field(scores))
+    if (is_bad := np.isinf(numbers) | (np.isnan(numbers) & ~is_needed)).any():
+        row = int(np.argmax(is_bad))
+        raise bad_value("similarity", row, value_at(scores, row))
+    return is_needed, numbers
 
 
-def _similarities(
-    scores: Floats, offsets: Integers, distance: str | None, normalize: str | None
-) -> Floats:
-    """Convert each query's run of scores as `rerank` would."""
-    if distance is not None:
-        distance = read_choice(distance, "distance", DISTANCES)
-        scores, _ = read_similarities(scores, distance, None)
-    is_inner = np.ones(len(scores) + 1, np.bool_)
-    is_inner[offsets] = False
-    steps = np.diff(scores)[is_inner[1:-1]]
+def _similarities(scores: Floats, query: Integers, options: Options) -> Floats:
+    """Convert scores, which are in order of query, as `rerank` converts those of one search."""
+    if options.distance is not None:
+        scores, _ = read_similarities(scores, options.distance, None)
+    is_same_query = query[1:] == query[:-1]
+    steps = np.diff(scores)[is_same_query]
     if np.count_nonzero(steps > 0) >= _SURELY_REVERSED and not (steps < 0).any():
-        raise reversed_scores(distance)
-    if normalize is not None:
-        convert = NORMALIZERS[read_choice(normalize, "normalize", NORMALIZERS)]
-        for run in filter(len, np.split(scores, offsets[1:-1])):
-            run[:] = convert(run)
+        raise reversed_scores(options.distance)
+    if options.normalize is not None and len(scores):
+        for of_one_query in np.split(scores, np.flatnonzero(~is_same_query) + 1):
+            of_one_query[:] = NORMALIZERS[options.normalize](of_one_query)
     return scores
 
 
-def _numbers(fields: dict[str, ColumnData], name: str) -> Integers:
+def _judge(
+    fields: dict[str, ColumnData],
+    similarity: Floats,
+    query: Integers,
+    asked: Floats,
+    rules: Options,
+) -> JudgedHits:
+    """Judge every search in one call, by measuring each hit's times from when it was asked."""
+    facts = read_facts(fields, rules.columns, len(query))
+    for name in ("created_at", "superseded", "expires_at"):
+        if (instants := getattr(facts, name)) is not None:
+            setattr(facts, name, instants - asked)
+    if (subject := facts.subject) is not None:
+        # A hit can replace only the hits of its own search, and only if that search returned it.
+        subject[np.isnan(similarity)] = np.nan
+        subject += query * float(len(query))
+    at_time_0 = HitRules(
+        now=0.0, min_similarity=rules.min_similarity, missing_age_days=rules.missing_age_days
+    )
+    return judge_hits(facts, similarity, at_time_0, fields, rules.columns)
+
+
+def _numbered(fields: dict[str, ColumnData], name: str) -> Integers:
     ids = read_ids(fields[name], name)
-    starts = np.flatnonzero(np.append(True, ids[1:] != ids[:-1]))  # a query's rows tend to adjoin
+    starts = np.flatnonzero(np.append(True, ids[1:] != ids[:-1]))  # equal ids tend to be adjacent
     return numbered(ids[starts].tolist()).repeat(np.diff(starts, append=len(ids)))
 
 
-def _askings(query: Integers, owner: Integers, times: Floats) -> tuple[Integers, Integers]:
-    """Return a number for each row's asking of its query, and each asking's earliest row."""
-    order = np.lexsort((times, query, owner))
-    is_first = np.append(
-        True,
-        (np.diff(query[order]) != 0)
-        | (np.diff(owner[order]) != 0)
-        | (np.diff(times[order]) > _SAME_ASKING_MICROS),
-    )
-    asking = np.empty(len(order), np.int64)
-    asking[order] = is_first.cumsum() - 1
-    return asking, order[is_first]
+def _searches(query: Integers, asker: Integers, times: Floats) -> tuple[Integers, Integers]:
+    """Return the number of each row's search, and each search's earliest row."""
+    order = np.lexsort((times, query, asker))
+    is_other = (np.diff(query[order]) != 0) | (np.diff(asker[order]) != 0)
+    is_first = np.append(True, is_other | (np.diff(times[order]) > _SAME_SEARCH_MICROS))
+    search = np.empty(len(order), np.int64)
+    search[order] = is_first.cumsum() - 1
+    return search, order[is_first]

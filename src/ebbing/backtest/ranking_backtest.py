@@ -14,11 +14,12 @@ from ebbing.backtest.ranking_report import RankingReport
 from ebbing.backtest.table_fit import TableFit
 from ebbing.backtest.vector_history import VectorHistory
 from ebbing.inputs.fields import Columns, Place, require_columns
-from ebbing.inputs.hints import Many, Table, Time
+from ebbing.inputs.hints import Days, Many, Table, Time
 from ebbing.inputs.names import TypeCodes
 from ebbing.inputs.parameters import read_count
 from ebbing.ranking.adjusted import adjusted_similarity
 from ebbing.ranking.curves import Exponential
+from ebbing.ranking.options import Options
 from ebbing.ranking.policy import Blend, Decay, policy_of
 from ebbing.ranking.table import DecayTable
 
@@ -46,13 +47,15 @@ def ranking(
     columns: Columns | None = None,
     distance: str | None = None,
     normalize: str | None = None,
+    min_similarity: float | None = None,
+    missing_age_days: Days | None = None,
 ) -> RankingReport:
     """Fit a decay to what past queries needed, and recommend it, a candidate or none.
 
     Pass vectors, as below, or one table of logged hits: ``ranking(hits)``. It has a row for each
     hit, with `query`, `asked_at`, `score`, `created_at`, `needed` and perhaps `memory_type` and
     `owner`. Then `queries`, `asked_at`, `needed` and `asked_by` can name those fields, and
-    `columns` the others.
+    `columns` the others. Each query's hits are ranked as `rerank` would have ranked them then.
 
     Parameters
     ----------
@@ -69,7 +72,7 @@ def ranking(
         For each memory and each query, whose it is. A query then sees only its owner's memories.
     k, metric, unit, tz
         As in `search` and `days_since`.
-    columns, distance, normalize
+    columns, distance, normalize, min_similarity, missing_age_days
         For logged hits, as in `rerank`.
     """
     k = read_count(k, "k", least=1)
@@ -77,14 +80,19 @@ def ranking(
     questions: dict[str, Any]
     questions = {"queries": queries, "asked_at": asked_at, "needed": needed, "asked_by": asked_by}
     memories = {"memory_type": memory_type, "importance": importance, "owner": owner}
+    rerank_options: dict[str, Any] = {
+        "distance": distance,
+        "normalize": normalize,
+        "min_similarity": min_similarity,
+        "missing_age_days": missing_age_days,
+    }
     history: History
     if created_at is None and not (isinstance(vectors, np.ndarray) and vectors.ndim == 2):
         _refuse(memories, "goes with vectors; name a field of logged hits in columns=")
-        columns = _with_times(columns, unit, tz)
-        history = LoggedHistory(cast(Table, vectors), columns, questions, distance, normalize)
+        options = Options(columns=_with_times(columns, unit, tz), **rerank_options)
+        history = LoggedHistory(cast(Table, vectors), options, questions)
     else:
-        log_options = {"columns": columns, "distance": distance, "normalize": normalize}
-        _refuse(log_options, "goes with logged hits, not vectors")
+        _refuse({"columns": columns, **rerank_options}, "goes with logged hits, not vectors")
         if any(each is None for each in (created_at, queries, asked_at, needed)):
             raise TypeError("with vectors, pass created_at, queries, asked_at and needed")
         history = VectorHistory(

@@ -8,14 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ebbing.backtest._ranks import contenders
-from ebbing.backtest.history import BATCH_HITS, HitBatch, Needs, ages_at, numbered, read_row_numbers
+from ebbing.backtest.history import BATCH_HITS, HitBatch, Needs, numbered, read_row_numbers
 from ebbing.inputs.column import shared_length, to_floats, to_list
 from ebbing.inputs.containers import as_column, column_or_none
 from ebbing.inputs.names import TypeCodes
 from ebbing.inputs.numbers import read_numbers
 from ebbing.inputs.times import read_instants
 from ebbing.inputs.vectors import read_matrix, read_metric
-from ebbing.kernels.interface import Floats, Integers
+from ebbing.kernels.interface import MICROS_PER_DAY, Floats, Integers
 from ebbing.ranking.adjusted import adjusted_similarity
 from ebbing.ranking.policy import Blend, Decay
 from ebbing.ranking.top import search
@@ -82,7 +82,7 @@ class VectorHistory:
             raise ValueError(
                 "no needed memory existed yet when its query was asked; check the times"
             )
-        self.needs = Needs(query, ages_at(created[row], self._asked_at[query]), self._types[row])
+        self.needs = Needs(query, _ages_at(created[row], self._asked_at[query]), self._types[row])
         # Each owner's rows, oldest first.
         self._rows_by_owner = np.split(
             np.lexsort((created, owners)), np.bincount(owners).cumsum()[:-1]
@@ -117,7 +117,7 @@ class VectorHistory:
         """Return whether a memory always outscores one of its type that is older and less alike."""
         if isinstance(decay, Blend):
             return decay.similarity_weight > 0 and decay.importance_weight == 0
-        oldest = ages_at(self._created.min(keepdims=True), self._asked_at[-1:]).item()
+        oldest = _ages_at(self._created.min(keepdims=True), self._asked_at[-1:]).item()
         factors = adjusted_similarity(1.0, oldest, [*self._types.names, None], decay=decay)
         return bool(factors.min() > _LEAST_FACTOR)
 
@@ -156,11 +156,15 @@ class VectorHistory:
             queries=queries,
             offsets=np.cumsum([0, *sizes]),
             similarity=np.concatenate([self._similarity(*each) for each in hits.items()]),
-            age_days=ages_at(self._created[row], self._asked_at[query]),
+            age_days=_ages_at(self._created[row], self._asked_at[query]),
             types=self._types[row],
             importance=None if self.importance is None else self.importance[row],
             need=np.where(self._need_keys[need] == keys, need, -1),
         )
+
+
+def _ages_at(created: Floats, asked: Floats) -> Floats:
+    return np.maximum(asked - created, 0) / MICROS_PER_DAY
 
 
 def _unit_rows(
