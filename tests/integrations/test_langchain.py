@@ -102,6 +102,13 @@ def test_a_store_that_filters_after_its_own_cut_is_not_taken_for_exhausted(vecto
     assert not retriever.search("q", filter=bool, fetch_k=20).exact
 
 
+def test_metadata_that_cannot_be_read_fails_no_search_and_is_logged_by_id(vectors, caplog):
+    (best,) = vectors.similarity_search("q", 1)
+    vectors.store[best.id]["metadata"] |= {"created_at": "last spring", "type": "note"}
+    assert DecayRetriever(vectorstore=vectors, decay=SHARP, now=NOW).invoke("q")[0].id == best.id
+    assert best.id in caplog.text
+
+
 def test_a_field_may_be_absent_from_the_first_page(vectors):
     for document in vectors.similarity_search("q", 40):
         del vectors.store[document.id]["metadata"]["created_at"]

@@ -49,6 +49,13 @@ def test_a_node_with_no_score_is_refused():
         POSTPROCESSOR.postprocess_nodes([NodeWithScore(node=NODES[0])])
 
 
+def test_metadata_that_cannot_be_read_fails_no_query_and_is_logged_by_id(caplog):
+    odd = TextNode(text="odd", metadata={"at": ago(365).isoformat(), "pinned": "msg-17"})
+    scored = [NodeWithScore(node=each, score=0.5) for each in (odd, NODES[1])]
+    assert [each.text for each in POSTPROCESSOR.postprocess_nodes(scored)] == ["new", "odd"]
+    assert odd.node_id in caplog.text
+
+
 def test_an_unknown_option_is_refused():
     with pytest.raises(ValueError, match="top_n"):
         DecayPostprocessor(top_n=2)

@@ -1,104 +1,115 @@
-"""Counts accesses in a store's metadata."""
+"""Records accesses in a store's metadata."""
 
-from collections import defaultdict
-from collections.abc import Container, Mapping
+from collections.abc import Callable, Container, Mapping
 from typing import Any
 
 from ebbing.inputs.column import to_list
+from ebbing.inputs.documents import changes_for
 from ebbing.inputs.fields import Columns
 from ebbing.inputs.flags import read_flags
 from ebbing.inputs.names import normalize_name
-from ebbing.inputs.tables import Records, read_fields
-from ebbing.integrations._backend import batches
-from ebbing.integrations._metadata import (
-    Change,
-    Entries,
-    Entry,
-    Keys,
-    MetadataStore,
-    Record,
-    keys_to,
-    stamp,
-    value_under,
-    writable_keys,
-)
+from ebbing.inputs.stamps import time_for
+from ebbing.inputs.tables import Records, find_fields
+from ebbing.inputs.times import instants_of
+from ebbing.integrations._metadata import Edit, Metadata, MetadataStore, StoredMemory, id_batches
 from ebbing.sweep._rows import as_rows
-from ebbing.sweep.accesses import ACCESS_FIELDS, Access, due_accesses
+from ebbing.sweep.accesses import ACCESS_FIELDS, due_accesses
 
 _WRITTEN_FIELDS = ("access_count", "last_accessed_at")
 _READ_FIELDS = tuple(field for field in ACCESS_FIELDS if field != "id")
-# A record that changes between its reading and its writing is read again, this often at most.
+# A memory that changes between being read and being written is tried this many times.
 _TRIES = 3
 
 
-def can_be_swept(records: list[Record], columns: Columns, tiers: Container[str]) -> list[int]:
-    """Return the positions of the records whose tier decays, and which are not pinned."""
-    fields = read_fields(Records(records), columns, ("tier", "pinned"), ("tier", "pinned"))
-    rows = list(range(len(records)))
-    if columns.tier is not None:
-        names = to_list(fields.get("tier", []))
-        rows = [row for row, name in enumerate(names) if name and normalize_name(name) in tiers]
-    if rows and "pinned" in fields:
-        pinned, _ = read_flags(fields["pinned"])
-        rows = [row for row in rows if pinned.item(row) != 1]
-    return rows
-
-
-def that_count(records: list[Record], columns: Columns, now: float) -> list[Access]:
-    """Return the accesses that would count now. A row's id is its position."""
-    fields = read_fields(Records(records), columns, _READ_FIELDS, optional=_READ_FIELDS)
-    by_field = {field: to_list(column) for field, column in fields.items()}
-    positions = list(range(len(records)))
-    return due_accesses(as_rows({"id": positions} | by_field, positions), now, columns)
+def due_hits(
+    hits: list[Metadata], columns: Columns, tiers: Container[str], now: float
+) -> list[int]:
+    """Return the positions of the hits that a sweep could evict and that are due an access."""
+    rows = [
+        row
+        for row in _read_rows(hits, columns, ("tier", "pinned", *_READ_FIELDS))
+        if columns.tier is None or (row.get("tier") and normalize_name(row["tier"]) in tiers)
+    ]
+    if not rows:
+        return []
+    pinned, _ = read_flags([row.get("pinned") for row in rows])
+    unpinned = [row for at, row in enumerate(rows) if pinned.item(at) != 1]
+    return [access.row["id"] for access in due_accesses(unpinned, now, columns)]
 
 
 def record(store: MetadataStore, ids: list[Any], columns: Columns, now: float) -> list[Any]:
-    """Write each access that counts, and return those ids."""
-    counted: list[Any] = []
-    for waiting in batches(ids):
+    """Write an access to each of the memories that is due one, and return their ids."""
+
+    def edits_for(memories: list[StoredMemory]) -> list[Edit]:
+        rows = _read_rows([each.metadata for each in memories], columns, _READ_FIELDS)
+        edits = []
+        for access in due_accesses(rows, now, columns):
+            memory = memories[access.row["id"]]
+            values = {
+                "last_accessed_at": time_for(now, memory.metadata, columns, "last_accessed_at")
+            }
+            if columns.access_count is not None:
+                values["access_count"] = int(access.count_so_far) + 1
+            edits.append(Edit(memory, changes_for(memory.metadata, columns, values), {}))
+        return edits
+
+    return _edit(store, ids, edits_for)
+
+
+def recorded_in(memories: list[StoredMemory], columns: Columns) -> dict[Any, dict[str, Any]]:
+    """Return the count and the time of the last access, by id, for the memories that have any."""
+    writable = tuple(name for name in _WRITTEN_FIELDS if isinstance(getattr(columns, name), str))
+    rows = _read_rows([each.metadata for each in memories], columns, writable)
+    return {
+        memory.id: values
+        for memory, row in zip(memories, rows, strict=True)
+        if (values := {name: row[name] for name in writable if row.get(name) is not None})
+    }
+
+
+def carry_over(
+    store: MetadataStore, before: Mapping[Any, dict[str, Any]], columns: Columns
+) -> None:
+    """Write back what `recorded_in` found before some memories were replaced.
+
+    A new value keeps its own accesses, unless they are a copy from before the latest one.
+    """
+
+    def is_outdated(old: dict[str, Any], new: dict[str, Any]) -> bool:
+        times = [each.get("last_accessed_at") for each in (old, new)]
+        old_time, new_time = instants_of(times, columns.unit, columns.zone)
+        return bool(new_time < old_time)
+
+    def edits_for(memories: list[StoredMemory]) -> list[Edit]:
+        after = recorded_in(memories, columns)
+        return [
+            Edit(each, changes_for(each.metadata, columns, before[each.id]), {})
+            for each in memories
+            if each.id not in after or is_outdated(before[each.id], after[each.id])
+        ]
+
+    _edit(store, list(before), edits_for)
+
+
+def _edit(
+    store: MetadataStore, ids: list[Any], edits_for: Callable[[list[StoredMemory]], list[Edit]]
+) -> list[Any]:
+    """Read some memories, write the edits that they need, and return the ids that were written."""
+    written: list[Any] = []
+    for waiting in id_batches(ids):
         for _ in range(_TRIES):
-            changes = _changes(store.read(waiting), columns, now)
-            done = store.write(changes) if changes else []
-            counted += done
-            if len(done) == len(changes):
+            edits = edits_for(store.read(waiting))
+            done = store.write(edits) if edits else []
+            written += done
+            if not (waiting := list({edit.memory.id for edit in edits}.difference(done))):
                 break
-            waiting = list({change.entry.id for change in changes}.difference(done))
-    return counted
+    return written
 
 
-def recorded_in(entries: Entries, columns: Columns) -> dict[Any, dict[Keys, Any]]:
-    """Return the keys and values of the accesses, by id, for the records that hold any."""
-    places = [getattr(columns, field) for field in _WRITTEN_FIELDS]
-    recorded: dict[Any, dict[Keys, Any]] = defaultdict(dict)
-    for id, each in zip(entries.ids, entries.records, strict=True):
-        for keys in [keys_to(each, place) for place in places if isinstance(place, str)]:
-            if (value := value_under(each, keys)) is not None:
-                recorded[id][keys] = value
-    return recorded
-
-
-def carry_over(store: MetadataStore, recorded: Mapping[Any, Mapping[Keys, Any]]) -> None:
-    """Write accesses back into the records that have been replaced by ones with none."""
-    for ids in batches(list(recorded)):
-        if changes := [
-            Change(entry, recorded[entry.id], relied_on={})
-            for entry in store.read(ids)
-            if all(value_under(entry.record, keys) is None for keys in recorded[entry.id])
-        ]:
-            store.write(changes)
-
-
-def _changes(entries: list[Entry], columns: Columns, now: float) -> list[Change]:
-    records = [entry.record for entry in entries]
-    # Refuse near misses: a field that was written beside one would hide it from every sweep.
-    read_fields(Records(records), columns, _WRITTEN_FIELDS, sparse=_WRITTEN_FIELDS)
-    changes = []
-    for access in that_count(records, columns, now):
-        entry = entries[access.row["id"]]
-        at = stamp(now, entry.record, columns, "last_accessed_at")
-        values = {writable_keys(entry.record, columns, "last_accessed_at"): at}
-        if columns.access_count is not None:
-            count = int(access.count_so_far) + 1
-            values[writable_keys(entry.record, columns, "access_count")] = count
-        changes.append(Change(entry, values, relied_on={}))
-    return changes
+def _read_rows(
+    documents: list[Metadata], columns: Columns, fields: tuple[str, ...]
+) -> list[dict[str, Any]]:
+    """Return each document's fields, with its position as its id."""
+    found = find_fields(Records(documents), columns, fields)
+    positions = list(range(len(documents)))
+    return as_rows({"id": positions} | {k: to_list(v) for k, v in found.items()}, positions)

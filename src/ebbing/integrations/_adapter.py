@@ -3,7 +3,6 @@
 import dataclasses
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from functools import lru_cache
 from inspect import iscoroutinefunction
 from typing import Any, ClassVar, TypedDict, Unpack
 
@@ -17,11 +16,9 @@ from ebbing.inputs.parameters import read_count
 from ebbing.inputs.times import read_now
 from ebbing.integrations import _accesses
 from ebbing.integrations._backend import MetadataBackend, log
-from ebbing.integrations._metadata import MetadataStore, Record
+from ebbing.integrations._metadata import Metadata, MetadataStore
 from ebbing.ranking.options import Keywords, Options
 from ebbing.ranking.policy import Decay
-from ebbing.ranking.rerank import rerank
-from ebbing.ranking.retrieve import Fetched
 from ebbing.ranking.table import DecayTable
 from ebbing.retention.params import DecayParams
 from ebbing.sweep.decision import Decision
@@ -68,7 +65,7 @@ class Adapter:
         self._params = params
         self._tiers = read_options(None, params, Columns(tier=self._columns.tier)).params.keys()
         self._max_fetch = read_count(max_fetch, "max_fetch", least=1)
-        self._records = record and self._columns.last_accessed_at is not None
+        self._is_recording = record and self._columns.last_accessed_at is not None
         self._ranking: Keywords = {
             "decay": decay,
             "columns": self._columns,
@@ -189,7 +186,7 @@ class Adapter:
         columns = self._columns if columns is None else self._with_own_places(columns)
         return read_options(now, self._params if params is None else params, columns, **limits)
 
-    def _split(self, keywords: Mapping[str, Any]) -> tuple[Keywords, dict[str, Any]]:
+    def _split_keywords(self, keywords: Mapping[str, Any]) -> tuple[Keywords, dict[str, Any]]:
         """Return a search's options for ranking, and its keywords for the store."""
         if named := keywords.keys() & {"distance", "columns"}:
             raise TypeError(
@@ -202,17 +199,15 @@ class Adapter:
             (options if name in Keywords.__optional_keys__ else others)[name] = value
         return options, others
 
-    def _due(self, records: list[Record], now: Time | None = None) -> list[int]:
-        """Return the positions of the hits to which a search should record an access."""
-        with self._never_failing():
-            if rows := self._at_risk(records):
-                at_risk = [records[row] for row in rows]
-                accesses = _accesses.that_count(at_risk, self._columns, self._time_of_search(now))
-                return [rows[access.row["id"]] for access in accesses]
+    def _due_ids(self, ids: list[Any], hits: list[Metadata], now: Time | None = None) -> list[Any]:
+        """Return the ids of the hits to which a search should record an access."""
+        if self._is_recording:
+            with self._never_failing():
+                instant = self._time_of_search(now)
+                return [
+                    ids[at] for at in _accesses.due_hits(hits, self._columns, self._tiers, instant)
+                ]
         return []
-
-    def _at_risk(self, records: list[Record]) -> list[int]:
-        return _accesses.can_be_swept(records, self._columns, self._tiers) if self._records else []
 
     def _record_hits(self, ids: list[Any], now: Time | None = None) -> None:
         if ids:
@@ -221,7 +216,7 @@ class Adapter:
 
     @contextmanager
     def _never_failing(self) -> Iterator[None]:
-        """What the caller asked for is done, even if the store is read-only."""
+        """Log a failure to record, so that a search still answers on a read-only store."""
         try:
             yield
         except Exception:  # noqa: BLE001
@@ -235,15 +230,3 @@ class Adapter:
 def refuse_async(method: Callable[..., Any], name: str, wanted: str) -> None:
     if iscoroutinefunction(method):
         raise TypeError(f"{name} is asynchronous; pass a {wanted}, and call it in a thread")
-
-
-def current(records: list[Record], columns: Columns) -> list[int]:
-    """Return the positions of the records that are not evicted, expired or superseded."""
-    page = Fetched(list(range(len(records))), records, [1.0] * len(records))
-    hits = rerank(page, decay=None, columns=_state_only(columns), missing_age_days=0)
-    return [hit.item for hit in hits]
-
-
-@lru_cache(64)
-def _state_only(columns: Columns) -> Columns:
-    return dataclasses.replace(columns, created_at=None, pinned=None, subject=None)

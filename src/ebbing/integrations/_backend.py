@@ -5,20 +5,11 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from ebbing.inputs.column import to_list
+from ebbing.inputs.documents import changes_for, keys_to, value_under
+from ebbing.inputs.stamps import time_for
 from ebbing.inputs.tables import Records, find_field
 from ebbing.inputs.times import read_now
-from ebbing.integrations._metadata import (
-    Change,
-    Entries,
-    Entry,
-    Keys,
-    MetadataStore,
-    Record,
-    keys_to,
-    stamp,
-    value_under,
-    writable_keys,
-)
+from ebbing.integrations._metadata import Edit, Metadata, MetadataStore, StoredMemory, id_batches
 from ebbing.kernels.sweep_fields import FIELDS, Kind
 from ebbing.kernels.verdicts import Verdict
 from ebbing.sweep._rows import as_rows
@@ -26,15 +17,13 @@ from ebbing.sweep.backend import Backend, BeforeCommit, Row, Spared
 from ebbing.sweep.documents import DocumentReader
 from ebbing.sweep.options import SweepOptions
 
-# Rows are read again and written this many at a time, which keeps the time between the two short.
-WRITE_ROWS = 250
 _DIGEST = "digest"
 
 log = logging.getLogger("ebbing.integrations")
 
 
 class MetadataBackend(Backend):
-    """A row that may be written carries a digest of its record, so that any edit spares it."""
+    """A row that may be written carries a digest of its metadata, so any edit spares it."""
 
     log = log
 
@@ -58,18 +47,17 @@ class MetadataBackend(Backend):
     def pages(self) -> Iterator[dict[str, list[Any]]]:
         reader = DocumentReader(self._columns, self._fields)
         for page in self._store.pages(self._within):
-            if page.ids:
+            if page:
                 yield self._by_field(page, reader)
         reader.refuse_near_misses()
 
     def rows(self, ids: Sequence[Any]) -> list[Row]:
-        entries = [entry for some in batches(ids) for entry in self._store.read(some)]
-        page = Entries([each.id for each in entries], [each.record for each in entries])
+        memories = [memory for batch in id_batches(ids) for memory in self._store.read(batch)]
         reader = DocumentReader(self._columns, self._fields)
-        columns = self._by_field(page, reader)
-        if not self._will_write:  # nothing may stand in the way of restoring
+        columns = self._by_field(memories, reader)
+        if not self._will_write:  # a near miss must not stop a restore
             reader.refuse_near_misses()
-        return as_rows(columns, range(len(entries)))
+        return as_rows(columns, range(len(memories)))
 
     def clock(self) -> float:
         return read_now(None)
@@ -82,55 +70,53 @@ class MetadataBackend(Backend):
     def delete(self, rows: list[Row], before_commit: BeforeCommit) -> Spared:
         return self._write(rows, {}, before_commit, self._store.delete)
 
-    def _by_field(self, page: Entries, reader: DocumentReader) -> dict[str, list[Any]]:
-        columns = reader.read(page.records)
-        # Functions are not found by following a path.
+    def _by_field(self, memories: list[StoredMemory], reader: DocumentReader) -> dict[str, Any]:
+        documents = [memory.metadata for memory in memories]
+        columns = reader.read(documents)
+        # The reader only follows paths, so a field that is a function is called here.
         for field in self._columns.wanted(tuple(self._fields)).indirect:
-            found = find_field(Records(page.records), getattr(self._columns, field), field)
+            found = find_field(Records(documents), getattr(self._columns, field), field)
             columns[field] = columns[field] if found is None else to_list(found)
         if self._will_write:
-            columns[_DIGEST] = list(map(_digest, page.records))
-        return {"id": page.ids} | columns
+            columns[_DIGEST] = list(map(_digest, documents))
+        return {"id": [memory.id for memory in memories]} | columns
 
     def _write(
         self,
         rows: list[Row],
         values: Mapping[str, float | None],
         before_commit: BeforeCommit,
-        send: Callable[[list[Change]], list[Any]],
+        send: Callable[[list[Edit]], list[Any]],
     ) -> Spared:
         digests = {row["id"]: row[_DIGEST] for row in rows}
         spared: Spared = dict.fromkeys(digests, Verdict.CHANGED)
-        for ids in batches(list(digests)):
-            entries = self._unchanged(ids, digests)
-            if entries and self._has_hooks:
-                ids = [entry.id for entry in entries]
+        for ids in id_batches(list(digests)):
+            memories = self._unchanged(ids, digests)
+            if memories and self._has_hooks:
+                ids = [memory.id for memory in memories]
                 before_commit(ids)
-                entries = self._unchanged(ids, digests)  # a hook may take long
-            if entries:
-                for id in send([self._change(entry, values) for entry in entries]):
+                memories = self._unchanged(ids, digests)  # a hook may take long, so check again
+            if memories:
+                for id in send([self._edit(memory, values) for memory in memories]):
                     del spared[id]
         return spared
 
-    def _unchanged(self, ids: list[Any], digests: Mapping[Any, int]) -> list[Entry]:
-        return [e for e in self._store.read(ids) if _digest(e.record) == digests[e.id]]
+    def _unchanged(self, ids: list[Any], digests: Mapping[Any, int]) -> list[StoredMemory]:
+        return [
+            each for each in self._store.read(ids) if _digest(each.metadata) == digests[each.id]
+        ]
 
-    def _change(self, entry: Entry, values: Mapping[str, float | None]) -> Change:
-        record, columns = entry.record, self._columns
-        new: dict[Keys, Any] = {}
+    def _edit(self, memory: StoredMemory, values: Mapping[str, float | None]) -> Edit:
+        metadata, columns = memory.metadata, self._columns
+        stored = dict(values)
         for field, value in values.items():
-            is_time = FIELDS[field] is Kind.TIME
-            written = stamp(value, record, columns, field) if value and is_time else value
-            new[writable_keys(record, columns, field)] = written
-        places = [getattr(columns, field) for field in self._fields]
-        watched = [keys_to(record, place) for place in places if isinstance(place, str)]
-        return Change(entry, new, {keys: value_under(record, keys) for keys in watched})
+            if value is not None and FIELDS[field] is Kind.TIME:
+                stored[field] = time_for(value, metadata, columns, field)
+        keyed = [field for field in self._fields if isinstance(getattr(columns, field), str)]
+        watched = [keys_to(metadata, columns, field) for field in keyed]
+        expected = {keys: value_under(metadata, keys) for keys in watched}
+        return Edit(memory, changes_for(metadata, columns, stored), expected)
 
 
-def batches(ids: Sequence[Any]) -> Iterator[list[Any]]:
-    distinct = list(dict.fromkeys(ids))
-    return (distinct[at : at + WRITE_ROWS] for at in range(0, len(distinct), WRITE_ROWS))
-
-
-def _digest(record: Record) -> int:
-    return hash(frozenset(map(repr, record.items())))  # Chroma gives the keys in any order
+def _digest(metadata: Metadata) -> int:
+    return hash(frozenset(map(repr, metadata.items())))  # Chroma gives the keys in any order

@@ -1,5 +1,7 @@
 """A LlamaIndex node postprocessor that applies decay."""
 
+from operator import attrgetter
+
 from ebbing.extras import needs
 
 with needs("llamaindex"):
@@ -8,9 +10,9 @@ with needs("llamaindex"):
     from pydantic import ConfigDict, TypeAdapter
 
 from ebbing.integrations._rerank_fields import RerankFields
+from ebbing.ranking.fetched import Fetched
 from ebbing.ranking.options import Options
 from ebbing.ranking.rerank import rank_table
-from ebbing.ranking.retrieve import Fetched
 from ebbing.ranking.top import read_k
 
 __all__ = ["DecayPostprocessor"]
@@ -45,11 +47,10 @@ class DecayPostprocessor(BaseNodePostprocessor, RerankFields):
     def _postprocess_nodes(
         self, nodes: list[NodeWithScore], query_bundle: QueryBundle | None = None
     ) -> list[NodeWithScore]:
-        page = Fetched(
-            nodes, [each.node.metadata for each in nodes], [each.score for each in nodes]
-        )
+        metadatas, scores = [each.node.metadata for each in nodes], [each.score for each in nodes]
+        fetched = Fetched(nodes, metadatas, scores, id_of=attrgetter("node_id"))
         k = None if self.top_k is None else read_k(self.top_k)
-        hits = rank_table(page, k, Options(**self._keywords()))
+        hits = rank_table(fetched, k, Options(**self._keywords()))
         scored = [{"node": hit.item.node, "score": hit.adjusted_similarity} for hit in hits]
         return _NODES.validate_python(scored)
 

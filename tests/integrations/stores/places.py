@@ -6,6 +6,7 @@ tests/sweep/places.py:
 wrap(**options)   makes the adapter anew
 search(k)         gives the (id, score) of each hit for QUERY
 stored(id)        gives all that the store holds for a memory, with its text and its own times
+overwrite(id, d)  sets the keys of `d`, which may hold None, exactly as they are given
 before_write(f)   runs `f` between the adapter's last reading and its next write
 """
 
@@ -17,6 +18,7 @@ import uuid
 from datetime import UTC, datetime
 
 import numpy as np
+from chromadb import Collection
 from langchain_core.embeddings import Embeddings
 from langchain_core.language_models import FakeListChatModel
 from langgraph.store.base import BaseStore, PutOp
@@ -106,10 +108,10 @@ class Place:
                 self._after_reading.pop()()
 
         def after_the_action(write):
-            def call(changes):
+            def call(edits):
                 while self._before_write:
                     self._before_write.pop()()
-                return write(changes)
+                return write(edits)
 
             return call
 
@@ -122,6 +124,9 @@ class Place:
 
     def before_write(self, action):
         self._before_write.append(action)
+
+    def change(self, id, **fields):
+        self.overwrite(id, as_stored(fields))
 
     def stored(self, id):
         return self.everything()[id]
@@ -157,6 +162,21 @@ class Place:
         return dataclasses.replace(decision, id=self.number(decision.id))
 
 
+def delete_during_queries(monkeypatch, id):
+    """Have Chroma answer as it does when a row is deleted between finding it and reading it."""
+    query = Collection.query
+
+    def racing_query(collection, *arguments, **keywords):
+        found = query(collection, *arguments, **keywords)
+        if id in found["ids"][0]:
+            at = found["ids"][0].index(id)
+            found["metadatas"][0][at] = found["documents"][0][at] = None
+            collection.delete([id])
+        return found
+
+    monkeypatch.setattr(Collection, "query", racing_query)
+
+
 class ChromaPlace(Place):
     def __init__(self, collection):
         super().__init__()
@@ -170,8 +190,8 @@ class ChromaPlace(Place):
         texts = [f"memory {id}" for id in ids]
         self.collection.add(self._ids(ids), VECTORS[ids], list(map(as_payload, rows)), texts)
 
-    def change(self, id, **fields):
-        self.collection.update([self.id(id)], metadatas=[as_stored(fields)])
+    def overwrite(self, id, fields):
+        self.collection.update([self.id(id)], metadatas=[fields])
 
     def everything(self):
         found = self.collection.get()
@@ -200,8 +220,8 @@ class QdrantPlace(Place):
         batch = models.Batch(ids=ids, vectors=VECTORS[ids].tolist(), payloads=payloads)
         self.client.upsert(self.name, batch)
 
-    def change(self, id, **fields):
-        self.client.set_payload(self.name, as_stored(fields), [id])
+    def overwrite(self, id, fields):
+        self.client.set_payload(self.name, fields, [id])
 
     def everything(self):
         points, _ = self.client.scroll(self.name, limit=len(VECTORS))
@@ -240,9 +260,8 @@ class Mem0Place(Place):
         payloads = [{"user_id": "ada", "data": f"memory {r['id']}"} | as_payload(r) for r in rows]
         self.memory.vector_store.insert(VECTORS[ids].tolist(), payloads, self._ids(ids))
 
-    def change(self, id, **fields):
-        payload = self.stored(id) | as_stored(fields)
-        self.memory.vector_store.update(self.id(id), payload=payload)
+    def overwrite(self, id, fields):
+        self.memory.vector_store.update(self.id(id), payload=self.stored(id) | fields)
 
     def everything(self):
         points = self.memory.vector_store.list(top_k=len(VECTORS))[0]
@@ -287,6 +306,9 @@ class LangGraphPlace(Place):
         item = self.store.get(*self.id(id))
         self.store.put(*self.id(id), item.value | as_stored(fields), index=False)
         self.backdate({id: (item.created_at, updated_at or item.updated_at)})
+
+    def overwrite(self, id, fields):
+        self.store.put(*self.id(id), self.store.get(*self.id(id)).value | fields)
 
     def everything(self):
         return {

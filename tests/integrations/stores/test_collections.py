@@ -36,12 +36,11 @@ def test_chroma_s_metric_is_read(chroma_client, settings):
     assert hits[0].item["document"] == f"memory {hits[0].item['id']}"
 
 
-def test_chroma_rows_with_no_metadata_are_kept_and_need_an_age(on_chroma):
+def test_chroma_rows_with_no_metadata_are_kept_and_found(on_chroma):
     on_chroma.put([row(1)])
     on_chroma.collection.add(["2"], VECTORS[2:3])
     assert list(on_chroma.wrap().sweep(apply=True).skipped) == [2]
-    with pytest.raises(ValueError, match="missing_age_days"):
-        on_chroma.search(2)
+    assert on_chroma.search(2) == [(2, pytest.approx(COSINES[2], abs=1e-5))]
     assert [id for id, _ in on_chroma.wrap(missing_age_days=30).search(2)] == [2]
 
 

@@ -8,8 +8,9 @@ import pytest
 
 import ebbing
 from ebbing import Columns, DecayParams
-from ebbing.integrations import _backend, _metadata
-from tests.integrations.stores.places import COSINES
+from ebbing.integrations import _metadata
+from ebbing.ranking import fetched
+from tests.integrations.stores.places import COSINES, delete_during_queries
 from tests.sql.tables import START, ago, row, tombstone
 from tests.sweep import accesses, test_backends
 
@@ -21,7 +22,7 @@ BEST = np.argsort(-COSINES[:9]).tolist()  # the first nine ids, by similarity
 @pytest.fixture(autouse=True)
 def small_batches(monkeypatch):
     monkeypatch.setattr(_metadata, "PAGE_ROWS", 37)
-    monkeypatch.setattr(_backend, "WRITE_ROWS", 4)
+    monkeypatch.setattr(_metadata, "WRITE_ROWS", 4)
 
 
 def ids(hits):
@@ -146,11 +147,70 @@ def test_a_near_miss_on_the_last_page_stops_everything(place):
 
 
 def test_a_search_survives_a_failure_to_record(place, caplog):
-    place.put([row(BEST[0], accessCount=9)])
+    def refuse():
+        raise PermissionError("the store is read-only")
+
+    place.put([row(BEST[0])])
+    place.before_write(refuse)
     with caplog.at_level(logging.WARNING, "ebbing"):
         assert ids(place.search(1)) == BEST[:1]
-    assert "access_count='accessCount'" in caplog.text
+    assert "the store is read-only" in caplog.text
     assert counts(place) == {}
+
+
+def test_a_key_that_resembles_a_field_stops_no_search_and_no_access(place):
+    others = [{"access": "private"}, {"type": "preference"}, {"last_access": "web"}, {"pin": 1234}]
+    place.put([row(id, **other) for id, other in enumerate(others)])
+    assert sorted(ids(place.search(9))) == [0, 1, 2, 3]
+    assert counts(place) == {0: 1, 1: 1, 2: 1, 3: 1}
+    assert sorted(place.record_access(range(4), now=ago(-1))) == [0, 1, 2, 3]
+
+
+def test_a_memory_with_a_key_named_access_is_kept_by_its_searches(place):
+    place.put([row(id, access="private") for id in BEST[:2]])
+    place.wrap(decay=None).search(1)
+    assert BEST[0] not in place.sweep(apply=True).evict
+    assert place.explain(BEST[0]).explanation.access_count == 1
+
+
+def test_a_stored_value_that_cannot_be_read_fails_no_search(place, caplog):
+    odd = [
+        {"created_at": None},
+        {"created_at": "last spring"},
+        {"pinned": "msg-17"},
+        {"memory_type": ["fact", "preference"]},
+        {"evicted_at": "no"},
+        {"expires_at": "when the lease ends"},
+        {"tier": ["episodic"]},
+        {"access_count": "often"},
+    ]
+    place.put([row(id, 1) for id in range(len(odd) + 1)])
+    for id, fields in enumerate(odd):
+        place.overwrite(id, fields)
+    place.wrap(columns=Columns(expires_at="expires_at"))
+    fetched._log_once.cache_clear()
+    with caplog.at_level(logging.WARNING, "ebbing"):
+        for _ in range(2):
+            assert sorted(ids(place.search(20))) == list(range(len(odd) + 1))
+    assert place.get(len(odd), "access_count") == 1
+    (logged,) = [message for message in caplog.messages if "msg-17" in message]
+    assert repr(place.id(2)) in logged
+    assert "not recorded" not in caplog.text
+
+
+@pytest.mark.parametrize("place", ["chroma", "mem0_chroma"], indirect=True)
+@pytest.mark.parametrize("options", [{}, {"missing_age_days": 0}], ids=str)
+def test_a_hit_that_chroma_is_deleting_is_left_out(place, monkeypatch, options):
+    place.put([row(id) for id in BEST])
+    delete_during_queries(monkeypatch, place.id(BEST[0]))
+    assert ids(place.wrap(**options).search(3)) == BEST[1:4]
+
+
+def test_a_restored_memory_that_is_rewritten_ages_from_its_new_created_at(place):
+    place.put([row(id, 200, evicted_at=ago(60)) for id in (1, 2)])
+    assert sorted(place.restore([1, 2], now=ago(50))) == [1, 2]
+    place.change(1, created_at=ago(0))
+    assert list(place.sweep(apply=True).evict) == [2]
 
 
 def test_times_are_written_as_the_row_has_them_under_its_own_keys(place):

@@ -91,6 +91,35 @@ def test_put_revives_a_tombstone_and_keeps_the_accesses(graph):
     assert graph.state() == ([1, 3], [])
 
 
+@pytest.mark.parametrize(
+    "between", [{"pinned": True}, {"tier": "semantic"}, {"tier": None}], ids=str
+)
+def test_accesses_survive_a_put_that_takes_a_memory_out_of_the_sweep(graph, between):
+    graph.put([row(1, access_count=5, last_accessed_at=ago(2))])
+    graph.adapter.put(*graph.id(1), EPISODE | between)
+    graph.wrap(record=False).adapter.put(*graph.id(1), EPISODE)
+    assert graph.get(1, "access_count") == 5
+    assert ebbing.days_since(graph.get(1, "last_accessed_at"), now=ago(0)) == 2
+
+
+def test_putting_back_an_older_copy_of_a_value_loses_no_access(graph):
+    graph.put([row(1, access_count=5, last_accessed_at=ago(2))])
+    copy = dict(graph.wrap(record=False).adapter.get(*graph.id(1)).value)
+    graph.record_access([1], now=ago(1))
+    graph.adapter.put(*graph.id(1), copy | {"pinned": True})
+    assert (graph.get(1, "access_count"), graph.get(1, "pinned")) == (6, True)
+    assert ebbing.days_since(graph.get(1, "last_accessed_at"), now=ago(0)) == 1
+
+
+@pytest.mark.parametrize("created_at", [None, "last spring"])
+def test_the_item_s_own_time_stands_in_for_an_unreadable_one(graph, created_at):
+    graph.put([row(1, memory_type="fact")])
+    graph.overwrite(1, {"created_at": created_at, "pinned": "msg-17", "evicted_at": "no"})
+    graph.backdate({1: (ago(365 / 4), ago(0))})
+    assert graph.search(1) == [(1, pytest.approx(0.75 * COSINES[1], abs=1e-4))]
+    assert keys(graph.adapter.search(NAMESPACE)) == keys([graph.adapter.get(*graph.id(1))]) == [1]
+
+
 def test_a_restored_value_is_as_it_was_and_the_namespace_can_give_the_tier(graph):
     graph.put([row(1, tier=None)])
     graph.wrap(columns=Columns(tier=lambda m: "episodic" if "ada" in m["namespace"] else None))

@@ -99,6 +99,23 @@ def test_a_fact_that_is_told_again_is_not_dropped_as_its_tombstone_s_duplicate(m
     assert texts(mem0.adapter.add("Once more", user_id="ada")) == []
 
 
+def test_an_add_passes_over_a_memory_that_chroma_is_deleting(on_mem0_chroma, monkeypatch):
+    place = on_mem0_chroma.wrap()
+    place.put([row(1), row(2)])
+    places.delete_during_queries(monkeypatch, place.id(1))
+    place.model.responses = [json.dumps({"memory": [{"text": "memory 3"}]})]
+    assert texts(place.adapter.add("Something new", user_id="ada")) == ["memory 3"]
+
+
+def test_mem0_s_own_time_stands_in_and_odd_metadata_fails_no_call(mem0):
+    odd = {"memory_type": "fact", "said_at": "last spring", "evicted_at": "no", "type": "note"}
+    id = add(mem0.memory, 1, metadata=OLD | odd)
+    memory = mem0.wrap(columns=Columns(created_at="said_at")).adapter
+    (found,) = memory.search("query", filters=ADA)["results"]
+    assert found["score"] == pytest.approx(COSINES[1] * (1 - 100 / 365), abs=1e-4)
+    assert texts(memory.get_all(filters=ADA)) == [memory.get(id)["memory"]] == ["memory 1"]
+
+
 def test_mem0_s_own_expiry_is_the_expiry(mem0):
     past, today = (f"{ago(days):%Y-%m-%d}" for days in (1, -0.1))
     gone = add(mem0.memory, 1, expiration_date=past)

@@ -1,5 +1,6 @@
 """Decayed search, accesses and sweeps for a Chroma collection."""
 
+from operator import itemgetter
 from typing import Any, Unpack
 
 from ebbing.extras import needs
@@ -11,8 +12,9 @@ from ebbing.inputs.hints import Time
 from ebbing.integrations._adapter import Adapter, AdapterOptions, refuse_async
 from ebbing.integrations._metrics import chroma_distance
 from ebbing.integrations.chroma._metadata import ChromaMetadata
+from ebbing.ranking.fetched import Fetched, Rest
 from ebbing.ranking.rerank import Reranked
-from ebbing.ranking.retrieve import Fetched, Rest, retrieve
+from ebbing.ranking.retrieve import retrieve
 
 __all__ = ["DecayCollection"]
 
@@ -45,7 +47,7 @@ class DecayCollection(Adapter):
         The other keywords are `rerank`'s, such as `since`, or reach ``collection.query``, such as
         ``where`` and ``where_document``.
         """
-        options, given = self._split(keywords)
+        options, given = self._split_keywords(keywords)
         options |= {"now": now, "distance": self._distance}
 
         def fetch(depth: int) -> Fetched:
@@ -55,17 +57,23 @@ class DecayCollection(Adapter):
                 include=["documents", "metadatas", "distances"],
                 **given,
             )
-            records = found["metadatas"][0]
-            items = [
-                {"id": id, "document": document, "metadata": metadata}
-                for id, document, metadata in zip(
-                    found["ids"][0], found["documents"][0], records, strict=True
-                )
-            ]
-            rest = Rest.NOTHING if len(items) < depth else Rest.MORE
-            return Fetched(items, records, found["distances"][0], rest)
+            columns = (found[name][0] for name in ("ids", "documents", "metadatas", "distances"))
+            deleted = self._deleted(found["ids"][0], found["metadatas"][0])
+            items, distances = [], []
+            for id, document, metadata, distance in zip(*columns, strict=True):
+                if id not in deleted:
+                    items.append({"id": id, "document": document, "metadata": metadata})
+                    distances.append(distance)
+            rest = Rest.NOTHING if len(found["ids"][0]) < depth else Rest.MORE
+            metadatas = [item["metadata"] for item in items]
+            return Fetched(items, metadatas, distances, rest, id_of=itemgetter("id"))
 
         hits = retrieve(fetch, k=k, max_fetch=self._max_fetch, **options)
-        due = self._due([hit.item["metadata"] for hit in hits], now)
-        self._record_hits([hits[row].item["id"] for row in due], now)
+        ids, metadatas = ([hit.item[name] for hit in hits] for name in ("id", "metadata"))
+        self._record_hits(self._due_ids(ids, metadatas, now), now)
         return hits
+
+    def _deleted(self, ids: list[str], metadatas: list[Any]) -> set[str]:
+        """Chroma finds a row that is being deleted without its metadata, so look for it again."""
+        bare = [id for id, metadata in zip(ids, metadatas, strict=True) if not metadata]
+        return set(bare) - {each.id for each in self._metadata.read(bare)} if bare else set()

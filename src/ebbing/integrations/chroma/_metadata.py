@@ -5,7 +5,7 @@ from itertools import count
 from typing import Any
 
 from ebbing.integrations import _metadata
-from ebbing.integrations._metadata import Change, Entries, Entry
+from ebbing.integrations._metadata import Edit, StoredMemory
 
 
 class ChromaMetadata:
@@ -13,28 +13,28 @@ class ChromaMetadata:
         self.name: str = collection.name
         self._collection = collection
 
-    def pages(self, within: Any) -> Iterator[Entries]:
+    def pages(self, within: Any) -> Iterator[list[StoredMemory]]:
         size = _metadata.PAGE_ROWS
         for offset in count(0, size):
             page = self._get(where=within, limit=size, offset=offset)
             yield page
-            if len(page.ids) < size:
+            if len(page) < size:
                 return
 
-    def read(self, ids: list[Any]) -> list[Entry]:
-        return list(map(Entry, *self._get(ids=ids)))
+    def read(self, ids: list[Any]) -> list[StoredMemory]:
+        return self._get(ids=ids)
 
-    def write(self, changes: list[Change]) -> list[Any]:
-        ids = [change.entry.id for change in changes]
-        flat = [{".".join(keys): v for keys, v in change.values.items()} for change in changes]
+    def write(self, edits: list[Edit]) -> list[Any]:
+        ids = [edit.memory.id for edit in edits]
+        flat = [{".".join(keys): value for keys, value in edit.values.items()} for edit in edits]
         self._collection.update(ids=ids, metadatas=flat)
         return ids
 
-    def delete(self, changes: list[Change]) -> list[Any]:
-        ids = [change.entry.id for change in changes]
+    def delete(self, edits: list[Edit]) -> list[Any]:
+        ids = [edit.memory.id for edit in edits]
         self._collection.delete(ids=ids)
         return ids
 
-    def _get(self, **which: Any) -> Entries:
+    def _get(self, **which: Any) -> list[StoredMemory]:
         found = self._collection.get(include=["metadatas"], **which)
-        return Entries(found["ids"], [metadata or {} for metadata in found["metadatas"]])
+        return list(map(StoredMemory, found["ids"], [each or {} for each in found["metadatas"]]))

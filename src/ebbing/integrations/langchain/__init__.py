@@ -1,6 +1,7 @@
 """A LangChain retriever that applies decay around any vector store."""
 
-from typing import Any
+from operator import attrgetter
+from typing import Annotated, Any
 
 from ebbing.extras import needs
 
@@ -8,13 +9,14 @@ with needs("langchain"):
     from langchain_core.documents import Document
     from langchain_core.retrievers import BaseRetriever
     from langchain_core.vectorstores import VectorStore
-    from pydantic import ConfigDict, Field
+    from pydantic import AfterValidator, ConfigDict, Field
 
 from ebbing.integrations._rerank_fields import RerankFields
-from ebbing.integrations.langchain._stores import distance_of, search_arguments
+from ebbing.integrations.langchain._stores import check_store, distance_of, search_arguments
+from ebbing.ranking.fetched import Fetched, Rest
 from ebbing.ranking.options import Keywords
 from ebbing.ranking.rerank import Reranked
-from ebbing.ranking.retrieve import Fetched, Rest, aretrieve, retrieve
+from ebbing.ranking.retrieve import aretrieve, retrieve
 from ebbing.ranking.scores import reversed_scores
 
 __all__ = ["DecayRetriever"]
@@ -42,7 +44,7 @@ class DecayRetriever(BaseRetriever, RerankFields):
 
     model_config = ConfigDict(extra="forbid")
 
-    vectorstore: VectorStore
+    vectorstore: Annotated[VectorStore, AfterValidator(check_store)]
     k: int = Field(4, ge=0)
     max_fetch: int = Field(1000, ge=1)
     search_kwargs: dict[str, Any] = Field(default_factory=dict)
@@ -54,7 +56,7 @@ class DecayRetriever(BaseRetriever, RerankFields):
 
         def fetch(depth: int) -> Fetched:
             arguments = search_arguments(store, given, depth, max(self.max_fetch, depth))
-            return _page(store.similarity_search_with_score(query, **arguments), depth, options)
+            return _fetched(store.similarity_search_with_score(query, **arguments), depth, options)
 
         return retrieve(fetch, k=k, max_fetch=self.max_fetch, **options)
 
@@ -66,7 +68,7 @@ class DecayRetriever(BaseRetriever, RerankFields):
         async def fetch(depth: int) -> Fetched:
             arguments = search_arguments(store, given, depth, max(self.max_fetch, depth))
             scored = await store.asimilarity_search_with_score(query, **arguments)
-            return _page(scored, depth, options)
+            return _fetched(scored, depth, options)
 
         return await aretrieve(fetch, k=k, max_fetch=self.max_fetch, **options)
 
@@ -90,7 +92,7 @@ class DecayRetriever(BaseRetriever, RerankFields):
         return given.pop("k", self.k), options, given
 
 
-def _page(scored: list[tuple[Document, float]], depth: int, options: Keywords) -> Fetched:
+def _fetched(scored: list[tuple[Document, float]], depth: int, options: Keywords) -> Fetched:
     documents = [document for document, _ in scored]
     scores = [score for _, score in scored]
     if scores and scores[0] is not None and scores[-1] is not None:
@@ -100,4 +102,5 @@ def _page(scored: list[tuple[Document, float]], depth: int, options: Keywords) -
             raise reversed_scores(distance)
     # A short page proves nothing, since some stores filter after their own cut.
     rest = Rest.MORE if len(scored) >= depth else Rest.OUT_OF_REACH
-    return Fetched(documents, [document.metadata for document in documents], scores, rest)
+    metadatas = [document.metadata for document in documents]
+    return Fetched(documents, metadatas, scores, rest, id_of=attrgetter("id"))

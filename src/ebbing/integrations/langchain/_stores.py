@@ -1,18 +1,18 @@
-"""What particular LangChain stores need: they share no way to tell their metric or go deep."""
+"""Reads a LangChain store's metric and makes it search deep, which differs for each store."""
 
-from collections.abc import Callable
 from functools import lru_cache, partial
 from inspect import signature
 from typing import Any
 
 from ebbing.integrations._metrics import QDRANT_DISTANCES, chroma_distance
+from ebbing.integrations._private import require_names
 
 # Stands for scores that are similarities already. None stands for a metric that is not shown.
 _SIMILARITY = "similarity"
 
 
 def _chroma(store: Any) -> str | None:
-    return chroma_distance(store._collection)  # the wrapper offers no public way to its metric
+    return chroma_distance(store._collection)
 
 
 def _faiss(store: Any) -> str | None:
@@ -39,12 +39,20 @@ _METRIC_READERS = {
     "PGVector": _pgvector,
     "QdrantVectorStore": _qdrant,
 }
+# These two stores have no public way to their metric.
+_PRIVATE_NAMES = {"Chroma": "_collection", "PGVector": "_distance_strategy"}
+
+
+def check_store(store: Any) -> Any:
+    if (base := _known_base(store.__class__)) and base.__name__ in _PRIVATE_NAMES:
+        require_names(base.__module__.partition(".")[0], store, _PRIVATE_NAMES[base.__name__])
+    return store
 
 
 def distance_of(store: Any, declared: str | None) -> str | None:
     """Return the distance that a store shows, or else the declared one. They must agree."""
-    read = _metric_reader(store.__class__)
-    if read is None or (shown := read(store)) is None:
+    base = _known_base(store.__class__)
+    if base is None or (shown := _METRIC_READERS[base.__name__](store)) is None:
         return declared
     distance = None if shown == _SIMILARITY else shown
     if declared is not None and declared.strip().lower() != distance:
@@ -74,9 +82,10 @@ def _with_candidates(depth: int, custom_query: Any, body: Any, query: str | None
 
 
 @lru_cache(64)
-def _metric_reader(kind: type) -> Callable[[Any], str | None] | None:
-    names = (base.__name__ for base in kind.__mro__ if base.__module__.startswith("langchain"))
-    return next((_METRIC_READERS[name] for name in names if name in _METRIC_READERS), None)
+def _known_base(kind: type) -> type | None:
+    """Return the LangChain class that a store derives from, if its metric can be read."""
+    bases = (base for base in kind.__mro__ if base.__module__.startswith("langchain"))
+    return next((base for base in bases if base.__name__ in _METRIC_READERS), None)
 
 
 @lru_cache(64)

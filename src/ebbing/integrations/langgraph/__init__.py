@@ -23,10 +23,10 @@ with needs("langgraph"):
     from langgraph.store.memory import InMemoryStore
 
 from ebbing.inputs.errors import shown
+from ebbing.inputs.times import read_now
 from ebbing.integrations import _accesses
-from ebbing.integrations._adapter import Adapter, AdapterOptions, current
-from ebbing.integrations._metadata import Entries
-from ebbing.integrations.langgraph._calls import AsyncCalls, Calls, finish
+from ebbing.integrations._adapter import Adapter, AdapterOptions
+from ebbing.integrations.langgraph._calls import AsyncCalls, Calls, run_without_loop
 from ebbing.integrations.langgraph._items import (
     NOTES,
     OWNER,
@@ -35,20 +35,20 @@ from ebbing.integrations.langgraph._items import (
     NotedItems,
     SomeItem,
     drop_note,
-    entries_of,
+    id_of,
     is_namespace,
-    record_of,
-    records_of,
+    item_metadata,
+    memory_of,
+    own_time_of,
 )
 from ebbing.integrations.langgraph._tables import PostgresItems, SqliteItems
-from ebbing.ranking.retrieve import Fetched, Rest, aretrieve
+from ebbing.ranking.fetched import Fetched, Rest
+from ebbing.ranking.retrieve import aretrieve
 from ebbing.sweep.decision import Decision
 from ebbing.sweep.plan import SweepPlan
 from ebbing.sweep.tombstones import Tombstone
 
 __all__ = ["DecayStore"]
-
-_AnyItems = MemoryItems | SqliteItems | PostgresItems | NotedItems
 
 
 class DecayStore(Adapter, BaseStore):
@@ -87,7 +87,7 @@ class DecayStore(Adapter, BaseStore):
         return getattr(self.store, name)
 
     def batch(self, ops: Iterable[Op]) -> list[Result]:
-        return finish(self._batch(list(ops), self._blocking))
+        return run_without_loop(self._batch(list(ops), self._blocking))
 
     async def abatch(self, ops: Iterable[Op]) -> list[Result]:
         return await self._batch(list(ops), self._awaiting)
@@ -134,36 +134,32 @@ class DecayStore(Adapter, BaseStore):
         found = cast("list[Item | None]", await io.batch(ops))
         items = self._current(await self._with_notes([item for item in found if item], io))
         await self._record_items(items, io)
-        shown = {(item.namespace, item.key): item for item in items}
-        return [item and shown.get((item.namespace, item.key)) for item in found]
+        by_id = {id_of(item): item for item in items}
+        return [item and by_id.get(id_of(item)) for item in found]
 
     async def _put(self, ops: list[PutOp], io: Calls) -> None:
         """A new value replaces the old one, but keeps the accesses that were recorded in it."""
         accesses = {}
+        gets = [
+            GetOp(op.namespace, op.key, refresh_ttl=False) for op in ops if op.value is not None
+        ]
         with self._never_failing():
-            accesses = _accesses.recorded_in(await self._replaced(ops, io), self._columns)
+            found = cast("list[Item | None]", await io.batch(gets) if gets else [])
+            replaced = await self._with_notes([item for item in found if item], io)
+            accesses = _accesses.recorded_in(list(map(memory_of, replaced)), self._columns)
         if isinstance(self._items, NotedItems):
             ops = ops + [drop_note((op.namespace, op.key)) for op in ops]
         await io.batch(ops)
         if accesses:
             with self._never_failing():
-                await io.call(partial(_accesses.carry_over, self._items, accesses))
-
-    async def _replaced(self, ops: list[PutOp], io: Calls) -> Entries:
-        """Return the items that are about to be replaced by values that can be swept."""
-        puts = [op for op in ops if op.value is not None]
-        new = [record_of(op.namespace, dict(op.value or {}), None, None) for op in puts]
-        at_risk = [puts[row] for row in self._at_risk(new)]
-        gets = [GetOp(op.namespace, op.key, refresh_ttl=False) for op in at_risk]
-        found = cast("list[Item | None]", await io.batch(gets) if gets else [])
-        return entries_of(await self._with_notes([item for item in found if item], io))
+                await io.call(partial(_accesses.carry_over, self._items, accesses, self._columns))
 
     async def _search(self, op: SearchOp, io: Calls) -> list[SearchItem]:
         wanted = op.offset + op.limit
         # Only what is returned may have its time to live refreshed.
-        quiet = op._replace(offset=0, refresh_ttl=False)
+        unrefreshing = op._replace(offset=0, refresh_ttl=False)
         is_ranked = op.query and getattr(self.store, "index_config", True)
-        items = await (self._ranked if is_ranked else self._listed)(quiet, wanted, io)
+        items = await (self._ranked if is_ranked else self._listed)(unrefreshing, wanted, io)
         items = items[op.offset : wanted]
         if items and op.refresh_ttl and self.store.supports_ttl:
             await io.batch([GetOp(item.namespace, item.key) for item in items])
@@ -191,13 +187,12 @@ class DecayStore(Adapter, BaseStore):
             rest = Rest.NOTHING if len(found) < depth else Rest.MORE
             if rest is Rest.MORE and depth == limit:
                 rest = Rest.OUT_OF_REACH
-            return Fetched(items, records_of(items), scores, rest)
+            return _fetched(items, scores, rest)
 
         options = self._ranking | {"distance": distance}
         hits = await aretrieve(fetch, k=wanted, max_fetch=limit, **options)
-        return [_scored(hit.item, hit.adjusted_similarity) for hit in hits] + self._current(
-            unscored
-        )
+        scored = [_scored(hit.item, hit.adjusted_similarity) for hit in hits]
+        return scored + self._current(unscored)
 
     async def _listed(self, op: SearchOp, wanted: int, io: Calls) -> list[SearchItem]:
         """With no scores to decay, keep the store's order."""
@@ -222,18 +217,27 @@ class DecayStore(Adapter, BaseStore):
         return items
 
     def _current(self, items: list[SomeItem]) -> list[SomeItem]:
-        return [items[row] for row in current(records_of(items), self._columns)] if items else []
+        """Leave out the items that are evicted, expired or superseded."""
+        if not items:
+            return []
+        rows = _fetched(items, [1.0] * len(items)).current_rows(self._columns, read_now(None))
+        return [items[row] for row in rows]
 
     async def _record_items(self, items: list[SomeItem], io: Calls) -> None:
-        if due := [items[row] for row in self._due(records_of(items))]:
-            await io.call(partial(self._record_hits, [(each.namespace, each.key) for each in due]))
+        if due := self._due_ids(list(map(id_of, items)), list(map(item_metadata, items))):
+            await io.call(partial(self._record_hits, due))
+
+
+def _fetched(items: list[SomeItem], scores: list[Any], rest: Rest | None = None) -> Fetched:
+    metadatas = list(map(item_metadata, items))
+    return Fetched(items, metadatas, scores, rest, id_of=id_of, own_time_of=own_time_of)
 
 
 def _scored(item: SearchItem, score: float) -> SearchItem:
     return SearchItem(item.namespace, item.key, item.value, item.created_at, item.updated_at, score)
 
 
-def _items_of(store: BaseStore) -> _AnyItems:
+def _items_of(store: BaseStore) -> MemoryItems | SqliteItems | PostgresItems | NotedItems:
     if isinstance(store, InMemoryStore):
         return MemoryItems(store)
     # These come in packages of their own, which need not be installed.
@@ -252,7 +256,7 @@ def _is_id(value: Any) -> bool:
 
 def _read_id(id: Any) -> Id:
     if isinstance(id, Item):
-        return id.namespace, id.key
+        return id_of(id)
     if not _is_id(id):
         raise TypeError(
             f'an id is {shown(id)}; it must be an item, or a pair such as (("users", "ada"), "key")'

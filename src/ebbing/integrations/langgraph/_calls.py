@@ -14,7 +14,7 @@ T = TypeVar("T")
 
 
 class Calls:
-    """These block, and never suspend, so `finish` can run whatever awaits them."""
+    """Calls that block and never suspend, so a coroutine that awaits them needs no loop."""
 
     def __init__(self, items: Items) -> None:
         self._items = items
@@ -32,7 +32,7 @@ class Calls:
 class AsyncCalls(Calls):
     def __init__(self, items: Items) -> None:
         super().__init__(items)
-        # These threads wait for the store, which may itself be waiting for the loop's own threads.
+        # An async store may need the loop's default threads, so waiting for it on those could hang.
         self._threads = ThreadPoolExecutor(thread_name_prefix="ebbing-langgraph")
 
     async def batch(self, ops: Iterable[Op]) -> list[Result]:
@@ -42,13 +42,13 @@ class AsyncCalls(Calls):
         return await self._items.asearch(op)
 
     async def call(self, function: Callable[[], T]) -> T:
-        if isinstance(self._items, MemoryItems):  # which never waits, and is not safe in threads
+        if isinstance(self._items, MemoryItems):  # it never waits, and is not thread-safe
             return function()
         loop = asyncio.get_running_loop()
         return await loop.run_in_executor(self._threads, copy_context().run, function)
 
 
-def finish(coroutine: Coroutine[Any, Any, T]) -> T:
+def run_without_loop(coroutine: Coroutine[Any, Any, T]) -> T:
     """Run a coroutine that never suspends."""
     try:
         coroutine.send(None)

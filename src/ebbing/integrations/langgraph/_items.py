@@ -1,4 +1,4 @@
-"""LangGraph's items as records, in memory and in stores of which only the interface is known.
+"""The metadata of LangGraph's items, in `InMemoryStore` and in stores of an unknown kind.
 
 `put` is never used on a memory: it would bump `updated_at`, reset the TTL, embed again or drop the
 vector, and overwrite a concurrent edit.
@@ -6,7 +6,7 @@ vector, and overwrite a concurrent edit.
 
 import hashlib
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from copy import copy
 from datetime import UTC, datetime
 from itertools import count
@@ -16,9 +16,11 @@ from typing import Any, TypeAlias, TypeVar, cast
 from langgraph.store.base import BaseStore, GetOp, Item, PutOp, Result, SearchOp
 from langgraph.store.memory import InMemoryStore
 
+from ebbing.inputs.documents import Keys, patch_of, patched
 from ebbing.inputs.errors import shown
 from ebbing.integrations import _metadata
-from ebbing.integrations._metadata import Change, Entries, Entry, Record, patch_of, patched
+from ebbing.integrations._metadata import Edit, Metadata, StoredMemory
+from ebbing.integrations._private import require_names
 
 Namespace: TypeAlias = tuple[str, ...]
 Id: TypeAlias = tuple[Namespace, str]
@@ -29,7 +31,7 @@ OWNER = "namespace"
 
 
 def is_namespace(value: Any) -> bool:
-    """In a table, a label with a dot would stand for two, and so for another's namespace."""
+    """A table joins labels with dots, so a label with a dot could name another's namespace."""
     is_labels = isinstance(value, tuple | list) and all(isinstance(each, str) for each in value)
     return is_labels and all(label and "." not in label for label in value)
 
@@ -40,33 +42,42 @@ def read_prefix(within: Any) -> Namespace:
     return tuple(within or ())
 
 
-def record_of(namespace: Namespace, value: Record, created_at: Any, updated_at: Any) -> Record:
+def metadata_of(
+    namespace: Namespace, value: Metadata, created_at: Any, updated_at: Any
+) -> Metadata:
     """Times in the value win over the store's, so that imported memories keep their age."""
     return {"created_at": created_at, "updated_at": updated_at, **value, OWNER: namespace}
 
 
-def records_of(items: list[SomeItem]) -> list[Record]:
-    return [
-        record_of(item.namespace, item.value, item.created_at, item.updated_at)
-        if item.updated_at.tzinfo
-        else record_of(item.namespace, item.value, _utc(item.created_at), _utc(item.updated_at))
-        for item in items
-    ]
+def id_of(item: Item) -> Id:
+    return item.namespace, item.key
 
 
-def split_patch(value: Record, patch: Record) -> tuple[Record, datetime | None]:
-    """Return a patch for a value and, when restoring, a new `updated_at` for the item itself.
+def own_time_of(item: Item) -> datetime:
+    return _with_zone(item.created_at)
 
-    In the value it would outlast the next edit, and make that look old.
+
+def item_metadata(item: Item) -> Metadata:
+    return metadata_of(item.namespace, item.value, own_time_of(item), _with_zone(item.updated_at))
+
+
+def memory_of(item: Item, version: Any = None) -> StoredMemory:
+    return StoredMemory(id_of(item), item_metadata(item), version)
+
+
+def item_patch(value: Metadata, values: Mapping[Keys, Any]) -> tuple[Metadata, datetime | None]:
+    """Return a patch for an item's value and, when restoring, a new `updated_at` for the item.
+
+    If that time were put in the value, it would outlast the next edit and make it look old.
     """
-    if "updated_at" not in patch or "updated_at" in value:
-        return patch, None
-    others = dict(patch)
-    return others, datetime.fromisoformat(others.pop("updated_at"))
+    patch = patch_of(value, values)
+    if "updated_at" in patch and "updated_at" not in value:
+        return patch, datetime.fromisoformat(patch.pop("updated_at"))
+    return patch, None
 
 
-def _apply_patch(item: Item, patch: Record) -> None:
-    patch, updated_at = split_patch(item.value, patch)
+def _apply(item: Item, values: Mapping[Keys, Any]) -> None:
+    patch, updated_at = item_patch(item.value, values)
     item.value, item.updated_at = patched(item.value, patch), updated_at or item.updated_at
 
 
@@ -87,10 +98,6 @@ class Items:
         """Return None if scores are similarities, or else the distance that they negate."""
         return None
 
-    def _get(self, ids: list[Id]) -> list[Item]:
-        found = self.store.batch([GetOp(*id, refresh_ttl=False) for id in ids])
-        return [cast("Item", item) for item in found if item is not None]
-
 
 class MemoryItems(Items):
     """Changes an item in place. A concurrent `put` replaces the item, and so always wins."""
@@ -98,9 +105,13 @@ class MemoryItems(Items):
     store: InMemoryStore
     _writing = Lock()
 
-    def pages(self, within: Any) -> Iterator[Entries]:
+    def __init__(self, store: InMemoryStore) -> None:
+        super().__init__(store)
+        require_names("langgraph-checkpoint", store, "_data")
+
+    def pages(self, within: Any) -> Iterator[list[StoredMemory]]:
         prefix = read_prefix(within)
-        # Paging through `search` would start again from the first item for each page.
+        # `search` starts from the first item for each page, and fails if a thread adds one.
         items = [
             item
             for namespace, by_key in list(self.store._data.items())
@@ -108,85 +119,89 @@ class MemoryItems(Items):
             for item in list(by_key.values())
         ]
         for start in range(0, len(items), _metadata.PAGE_ROWS):
-            yield entries_of(items[start : start + _metadata.PAGE_ROWS])
+            yield list(map(memory_of, items[start : start + _metadata.PAGE_ROWS]))
 
-    def read(self, ids: list[Id]) -> list[Entry]:
+    def read(self, ids: list[Id]) -> list[StoredMemory]:
         with self._writing:
-            items = [item for item in map(self._item, ids) if item is not None]
-            return list(map(Entry, *entries_of(items), [item.value for item in items]))
+            return [memory_of(item, item.value) for item in map(self._item, ids) if item]
 
-    def write(self, changes: list[Change]) -> list[Id]:
+    def write(self, edits: list[Edit]) -> list[Id]:
         done = []
-        for change in changes:
+        for edit in edits:
             with self._writing:
-                if item := self._unchanged(change.entry):
-                    _apply_patch(item, patch_of(item.value, change.values))
-                    done.append(change.entry.id)
+                if item := self._unchanged(edit.memory):
+                    _apply(item, edit.values)
+                    done.append(edit.memory.id)
         return done
 
-    def delete(self, changes: list[Change]) -> list[Id]:
+    def delete(self, edits: list[Edit]) -> list[Id]:
         done = []
-        for change in changes:
-            if self._unchanged(change.entry):
-                self.store.delete(*change.entry.id)
-                done.append(change.entry.id)
+        for edit in edits:
+            if self._unchanged(edit.memory):
+                self.store.delete(*edit.memory.id)
+                done.append(edit.memory.id)
         return done
 
     def _item(self, id: Id) -> Item | None:
         namespace, key = id
         return self.store._data.get(namespace, {}).get(key)  # `get` would add the namespace
 
-    def _unchanged(self, entry: Entry) -> Item | None:
-        item = self._item(entry.id)
-        return item if item is not None and item.value is entry.version else None
+    def _unchanged(self, memory: StoredMemory) -> Item | None:
+        item = self._item(memory.id)
+        return item if item is not None and item.value is memory.version else None
 
 
 class NotedItems(Items):
-    """Keeps an item's changes in a note of its own, which holds until the item is put again."""
+    """Saves the edits to an item as a second item, its note, which a new `put` makes void."""
 
-    def pages(self, within: Any) -> Iterator[Entries]:
+    def pages(self, within: Any) -> Iterator[list[StoredMemory]]:
         prefix, size = read_prefix(within), _metadata.PAGE_ROWS
         for offset in count(0, size):
             found = self.search(SearchOp(prefix, None, size, offset, refresh_ttl=False))
             items = cast("list[Item]", found)
-            yield entries_of(self.with_notes(items))
+            yield list(map(memory_of, self.with_notes(items)))
             if len(items) < size:
                 return
 
-    def read(self, ids: list[Id]) -> list[Entry]:
+    def read(self, ids: list[Id]) -> list[StoredMemory]:
         items = self._get(ids)
-        notes = self._notes(items)
-        versions = list(zip(map(_digest, items), notes, strict=True))
-        return list(map(Entry, *entries_of(list(map(_noted, items, notes))), versions))
+        return [
+            memory_of(_noted(item, patch), (_digest(item), patch))
+            for item, patch in zip(items, self._notes(items), strict=True)
+        ]
 
-    def write(self, changes: list[Change]) -> list[Id]:
+    def write(self, edits: list[Edit]) -> list[Id]:
         puts = []
-        for change in changes:
-            digest, patch = change.entry.version
-            patch = patch | patch_of(change.entry.record, change.values)
+        for edit in edits:
+            digest, patch = edit.memory.version
+            patch = patch | patch_of(edit.memory.metadata, edit.values)
             note = {"digest": digest, "patch": patch}
-            puts.append(PutOp(NOTES, _note_key(change.entry.id), note, index=False))
+            puts.append(PutOp(NOTES, _note_key(edit.memory.id), note, index=False))
         self.store.batch(puts)
-        return [change.entry.id for change in changes]
+        return [edit.memory.id for edit in edits]
 
-    def delete(self, changes: list[Change]) -> list[Id]:
-        ids = [change.entry.id for change in changes]
+    def delete(self, edits: list[Edit]) -> list[Id]:
+        ids = [edit.memory.id for edit in edits]
         deletions = [PutOp(namespace, key, None) for namespace, key in ids]
         self.store.batch([*deletions, *map(drop_note, ids)])
         return ids
 
     def with_notes(self, items: list[SomeItem]) -> list[SomeItem]:
-        """Return the memories among some items, each with the changes in its note."""
+        """Return the memories among some items, each with the edits in its note."""
         items = [item for item in items if item.namespace != NOTES]
         return list(map(_noted, items, self._notes(items)))
 
-    def _notes(self, items: list[SomeItem]) -> list[Record]:
-        keys = [_note_key((item.namespace, item.key)) for item in items]
+    def _notes(self, items: list[SomeItem]) -> list[Metadata]:
+        keys = [_note_key(id_of(item)) for item in items]
         notes = {note.key: note.value for note in self._get([(NOTES, key) for key in keys])}
         return [
             notes[key]["patch"] if key in notes and notes[key]["digest"] == _digest(item) else {}
             for key, item in zip(keys, items, strict=True)
         ]
+
+    def _get(self, ids: list[Id]) -> list[Item]:
+        found = self.store.batch([GetOp(*id, refresh_ttl=False) for id in ids])
+        return [cast("Item", item) for item in found if item is not None]
 
 
 def drop_note(id: Id) -> PutOp:
@@ -202,16 +217,13 @@ def _digest(item: Item) -> str:
     return hashlib.sha256(text.encode()).hexdigest()
 
 
-def _noted(item: SomeItem, patch: Record) -> SomeItem:
+def _noted(item: SomeItem, patch: Metadata) -> SomeItem:
     if patch:
         item = copy(item)
-        _apply_patch(item, patch)
+        _apply(item, {(key,): value for key, value in patch.items()})
     return item
 
 
-def entries_of(items: list[SomeItem]) -> Entries:
-    return Entries([(item.namespace, item.key) for item in items], records_of(items))
-
-
-def _utc(moment: datetime) -> datetime:
-    return moment.replace(tzinfo=UTC)  # SQLite's times are in UTC, whatever `Columns.tz` is
+def _with_zone(time: datetime) -> datetime:
+    """SQLite gives its times with no zone. They are in UTC, whatever `Columns.tz` says."""
+    return time if time.tzinfo else time.replace(tzinfo=UTC)

@@ -1,98 +1,75 @@
-"""LangGraph's `store` table on SQLite and PostgreSQL, written on the store's own connection.
-
-Every write is conditional on the version that was read.
-"""
+"""LangGraph's `store` table on SQLite and PostgreSQL, reached on the store's own connection."""
 
 import asyncio
-import json
-from collections.abc import Callable, Coroutine, Iterator, Sequence
-from contextlib import suppress
-from datetime import UTC
-from typing import Any, NamedTuple, TypeAlias, TypeVar
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterator, Sequence
+from contextlib import asynccontextmanager, contextmanager, suppress
+from typing import Any, ClassVar, TypeVar, cast
 
-from langgraph.store.base import Result, SearchOp, validate_op_namespace
+from langgraph.store.base import BaseStore, Result, SearchOp
 from langgraph.store.base.batch import AsyncBatchedBaseStore
 
-from ebbing.integrations import _metadata
-from ebbing.integrations._metadata import Change, Entries, Entry, Record, patch_of, patched
-from ebbing.integrations._postgres import DEEPEN, merged
-from ebbing.integrations.langgraph._items import Id, Items, read_prefix, record_of, split_patch
+from ebbing.integrations._json_table import (
+    DEEPEN_HNSW,
+    JsonRow,
+    JsonTable,
+    PostgresJsonTable,
+    RowPatch,
+    SqliteJsonTable,
+)
+from ebbing.integrations._metadata import Edit, StoredMemory
+from ebbing.integrations._private import Overlay, require_names
+from ebbing.integrations.langgraph._items import Id, Items, item_patch, metadata_of, read_prefix
 
 T = TypeVar("T")
 
 
-Row: TypeAlias = Sequence[Any]
-
-
-class _Version(NamedTuple):
-    mark: str  # differs after any write to the row
-    value: Record
-
-
 class _TableItems(Items):
     store: Any
-    _MARK: str  # for a parameter
-    _COLUMNS: str  # prefix, key, the value as JSON text, created_at and updated_at
-    _VERSION: str
-    _IS_BETWEEN: str  # compares the prefix with two parameters, byte by byte
+    _PACKAGE: ClassVar[str]
+    _TABLE: ClassVar[type[JsonTable]]
+    _TIMES: ClassVar[tuple[str, str]]  # selects created_at and updated_at, with their zone
+    _IS_WITHIN: ClassVar[str]  # the prefix equals one parameter, or lies between two, byte by byte
 
-    def pages(self, within: Any) -> Iterator[Entries]:
-        mark, size = self._MARK, _metadata.PAGE_ROWS
-        scope, bounds = "TRUE", []
-        if prefix := ".".join(read_prefix(within)):
-            scope = f"(prefix = {mark} OR {self._IS_BETWEEN})"
-            bounds = [prefix, f"{prefix}.", f"{prefix}/"]  # a slash is the byte after a dot
-        last: list[str] = []
-        while True:
-            after = f"(prefix, key) > ({mark}, {mark})" if last else "TRUE"
-            rows = self._execute(
-                f"SELECT {self._COLUMNS} FROM store WHERE {scope} AND {after}"
-                f" ORDER BY prefix, key LIMIT {size}",
-                [*bounds, *last],
-            )
-            yield _entries(rows, _values(rows))
-            if len(rows) < size:
-                return
-            last = list(rows[-1][:2])
-
-    def read(self, ids: list[Id]) -> list[Entry]:
-        given, parameters = self._given(["prefix", "key"], [_address(id) for id in ids])
-        found = self._execute(
-            f"{given} SELECT {self._VERSION} AS version, {self._COLUMNS}"
-            " FROM given JOIN store USING (prefix, key)",
-            parameters,
+    def __init__(self, store: BaseStore) -> None:
+        super().__init__(store)
+        require_names(self._PACKAGE, store, "_cursor")
+        self._is_async = isinstance(store, AsyncBatchedBaseStore)
+        key = {"prefix": "TEXT", "key": "TEXT"}
+        self._table = self._TABLE(
+            self._execute, "store", key=key, document="value", others=self._TIMES
         )
-        rows = [row[1:] for row in found]
-        values = _values(rows)
-        versions = map(_Version, [row[0] for row in found], values)
-        return list(map(Entry, *_entries(rows, values), versions))
 
-    def _given(self, names: list[str], rows: Sequence[Row]) -> tuple[str, list[Any]]:
-        """Return a WITH clause that makes some rows a table, and its parameters."""
-        marks = ", ".join([f"({', '.join([self._MARK] * len(names))})"] * len(rows))
-        clause = f"WITH given ({', '.join(names)}) AS (VALUES {marks})"
-        return clause, [value for row in rows for value in row]
+    def pages(self, within: Any) -> Iterator[list[StoredMemory]]:
+        if prefix := ".".join(read_prefix(within)):
+            bounds = [prefix, f"{prefix}.", f"{prefix}/"]  # a slash is the byte after a dot
+            return map(_memories, self._table.pages(self._IS_WITHIN, bounds))
+        return map(_memories, self._table.pages("TRUE", []))
 
-    def _changed_ids(self, statement: str, parameters: list[Any]) -> list[Id]:
-        rows = self._execute(f"{statement} RETURNING store.prefix, store.key", parameters)
-        return [(tuple(prefix.split(".")), key) for prefix, key in rows]
+    def read(self, ids: list[Id]) -> list[StoredMemory]:
+        return _memories(self._table.read([(".".join(namespace), key) for namespace, key in ids]))
 
-    def _execute(self, statement: str, parameters: list[Any]) -> list[Row]:
-        async def execute() -> list[Row]:
+    def write(self, edits: list[Edit]) -> list[Id]:
+        patches = [
+            RowPatch(edit.memory.version, *item_patch(edit.memory.version.document, edit.values))
+            for edit in edits
+        ]
+        return [_id(*key) for key in self._table.write(patches)]
+
+    def delete(self, edits: list[Edit]) -> list[Id]:
+        return [_id(*key) for key in self._table.delete([edit.memory.version for edit in edits])]
+
+    def _execute(self, statement: str, parameters: list[Any]) -> list[Sequence[Any]]:
+        async def execute() -> list[Sequence[Any]]:
             async with self._cursor() as cursor:
-                await self._plain(cursor).execute(statement, parameters)
+                await self._with_tuples(cursor).execute(statement, parameters)
                 return list(await cursor.fetchall())
 
         if self._is_async:
-            return self._on_its_loop(execute)
+            return self._run_on_store_loop(execute)
         with self._cursor() as cursor:
-            return list(self._plain(cursor).execute(statement, parameters).fetchall())
+            return list(self._with_tuples(cursor).execute(statement, parameters).fetchall())
 
-    @property
-    def _is_async(self) -> bool:
-        return isinstance(self.store, AsyncBatchedBaseStore)
-
-    def _on_its_loop(self, call: Callable[[], Coroutine[Any, Any, T]]) -> T:
+    def _run_on_store_loop(self, call: Callable[[], Coroutine[Any, Any, T]]) -> T:
         with suppress(RuntimeError):  # no loop runs in this thread
             if asyncio.get_running_loop() is self.store.loop:
                 raise asyncio.InvalidStateError(
@@ -105,16 +82,16 @@ class _TableItems(Items):
         """Return a context, asynchronous if the store is, that locks it and gives a cursor."""
         return self.store._cursor()
 
-    def _plain(self, cursor: Any) -> Any:
-        """Make a cursor give its rows as sequences."""
+    def _with_tuples(self, cursor: Any) -> Any:
+        """Make a cursor give its rows as tuples."""
         return cursor
 
 
 class SqliteItems(_TableItems):
-    _MARK = "?"
-    _IS_BETWEEN = "prefix >= ? AND prefix < ?"
-    _VERSION = "store.updated_at || CAST(store.value AS TEXT)"
-    _COLUMNS = "prefix, key, CAST(value AS TEXT), created_at || 'Z', updated_at || 'Z'"
+    _PACKAGE = "langgraph-checkpoint-sqlite"
+    _TABLE = SqliteJsonTable
+    _TIMES = ("created_at || 'Z'", "updated_at || 'Z'")
+    _IS_WITHIN = "(prefix = ? OR prefix >= ? AND prefix < ?)"
 
     def distance(self) -> str | None:
         metric = (self.store.index_config or {}).get("distance_type", "cosine")
@@ -124,125 +101,69 @@ class SqliteItems(_TableItems):
             )
         return None
 
-    def write(self, changes: list[Change]) -> list[Id]:
-        rows = []
-        for change in changes:
-            version, value = change.entry.version
-            patch, updated_at = split_patch(value, patch_of(value, change.values))
-            text = json.dumps(patched(value, patch), ensure_ascii=False, separators=(",", ":"))
-            moment = updated_at and f"{updated_at.astimezone(UTC):%Y-%m-%d %H:%M:%S}"
-            rows.append((*_address(change.entry.id), version, text.encode(), moment))
-        given, parameters = self._given(["prefix", "key", "version", "new", "moment"], rows)
-        return self._changed_ids(
-            f"{given} UPDATE store SET value = new, updated_at = coalesce(moment, updated_at)"
-            " FROM given WHERE (store.prefix, store.key) = (given.prefix, given.key)"
-            f" AND {self._VERSION} = version",
-            parameters,
-        )
-
-    def delete(self, changes: list[Change]) -> list[Id]:
-        given, parameters = self._given(["prefix", "key", "version"], _versions(changes))
-        ids = self._changed_ids(
-            f"{given} DELETE FROM store WHERE (prefix, key) IN (SELECT prefix, key FROM given"
-            f" JOIN store USING (prefix, key) WHERE {self._VERSION} = version)",
-            parameters,
-        )
-        # The store leaves foreign keys off, so its vectors do not go with their items.
-        if self._execute("SELECT 1 FROM sqlite_master WHERE name = 'store_vectors'", []):
+    def delete(self, edits: list[Edit]) -> list[Id]:
+        ids = super().delete(edits)
+        # The store leaves foreign keys off, so deleting an item does not delete its vectors.
+        if ids and self._execute("SELECT 1 FROM sqlite_master WHERE name = 'store_vectors'", []):
             self._execute(
-                f"{given} DELETE FROM store_vectors WHERE (prefix, key) IN (SELECT prefix, key"
+                f"WITH given (prefix, key) AS (VALUES {', '.join(['(?, ?)'] * len(ids))})"
+                " DELETE FROM store_vectors WHERE (prefix, key) IN (SELECT prefix, key"
                 " FROM given LEFT JOIN store USING (prefix, key) WHERE store.value IS NULL)",
-                parameters,
+                [part for namespace, key in ids for part in (".".join(namespace), key)],
             )
         return ids
 
 
 class PostgresItems(_TableItems):
-    _MARK = "%s"
-    _IS_BETWEEN = "prefix ~>=~ %s AND prefix ~<~ %s"
-    _VERSION = "store.xmin::text"
-    _COLUMNS = "prefix, key, value::text, created_at, updated_at"
-    # A row that the application has locked is left alone, and never waited for.
-    _FREE = (
-        "free AS (SELECT given.* FROM store JOIN given USING (prefix, key)"
-        f" WHERE {_VERSION} = version FOR UPDATE OF store SKIP LOCKED)"
-    )
-    _IS_FREE = "(store.prefix, store.key) = (free.prefix, free.key)"
+    _PACKAGE = "langgraph-checkpoint-postgres"
+    _TABLE = PostgresJsonTable
+    _TIMES = ("created_at", "updated_at")
+    _IS_WITHIN = "(prefix = %s OR prefix ~>=~ %s AND prefix ~<~ %s)"
 
     def distance(self) -> str | None:
         return "l2" if (self.store.index_config or {}).get("distance_type") == "l2" else None
 
     def search(self, op: SearchOp) -> Result:
+        @contextmanager
+        def deep_cursor(**_: Any) -> Iterator[Any]:
+            with self._cursor() as cursor, cursor.connection.transaction():
+                cursor.execute(DEEPEN_HNSW, [2 * op.limit])
+                yield cursor
+
         if self._is_async:
-            return self._on_its_loop(lambda: self.asearch(op))
-        validate_op_namespace(op)
-        results: list[Result] = [None]
-        with self._cursor() as cursor, cursor.connection.transaction():
-            cursor.execute(DEEPEN, [2 * op.limit])
-            self.store._batch_search_ops([(0, op)], results, cursor)
-        return results[0]
+            return self._run_on_store_loop(lambda: self.asearch(op))
+        store = cast("BaseStore", Overlay(self.store, _cursor=deep_cursor))
+        return store.batch([op])[0]
 
     async def asearch(self, op: SearchOp) -> Result:
+        @asynccontextmanager
+        async def deep_cursor(**_: Any) -> AsyncIterator[Any]:
+            async with self._cursor() as cursor, cursor.connection.transaction():
+                await cursor.execute(DEEPEN_HNSW, [2 * op.limit])
+                yield cursor
+
         if not self._is_async:
             return await asyncio.to_thread(self.search, op)
-        validate_op_namespace(op)
-        results: list[Result] = [None]
-        async with self._cursor() as cursor, cursor.connection.transaction():
-            await cursor.execute(DEEPEN, [2 * op.limit])
-            await self.store._batch_search_ops([(0, op)], results, cursor)
-        return results[0]
-
-    def write(self, changes: list[Change]) -> list[Id]:
-        rows = []
-        for change in changes:
-            version, value = change.entry.version
-            patch, updated_at = split_patch(value, patch_of(value, change.values))
-            moment = updated_at and updated_at.isoformat()
-            rows.append((*_address(change.entry.id), version, json.dumps(patch), moment))
-        given, parameters = self._given(["prefix", "key", "version", "patch", "moment"], rows)
-        return self._changed_ids(
-            f"{given}, {self._FREE} UPDATE store SET value = {merged('value', 'patch')},"
-            " updated_at = coalesce(moment::timestamptz, updated_at)"
-            f" FROM free WHERE {self._IS_FREE}",
-            parameters,
-        )
-
-    def delete(self, changes: list[Change]) -> list[Id]:
-        given, parameters = self._given(["prefix", "key", "version"], _versions(changes))
-        return self._changed_ids(
-            f"{given}, {self._FREE} DELETE FROM store USING free WHERE {self._IS_FREE}", parameters
-        )
+        store = cast("BaseStore", Overlay(self.store, _cursor=deep_cursor))
+        return (await store.abatch([op]))[0]
 
     def _cursor(self) -> Any:
         return self.store._cursor(pipeline=self.store.pipe is not None)
 
-    def _plain(self, cursor: Any) -> Any:
-        from psycopg.rows import tuple_row  # only this store's package brings it
+    def _with_tuples(self, cursor: Any) -> Any:
+        from psycopg.rows import tuple_row  # installed only with this store's package
 
         cursor.row_factory = tuple_row
         return cursor
 
 
-def _address(id: Id) -> tuple[str, str]:
-    namespace, key = id
-    return ".".join(namespace), key
+def _id(prefix: str, key: str) -> Id:
+    return tuple(prefix.split(".")), key
 
 
-def _versions(changes: list[Change]) -> list[Row]:
-    return [(*_address(change.entry.id), change.entry.version.mark) for change in changes]
-
-
-def _values(rows: list[Row]) -> list[Record]:
-    values: list[Record] = json.loads(f"[{','.join([row[2] for row in rows])}]")
-    return values
-
-
-def _entries(rows: list[Row], values: list[Record]) -> Entries:
-    namespaces = {prefix: tuple(prefix.split(".")) for prefix in {row[0] for row in rows}}
-    return Entries(
-        [(namespaces[row[0]], row[1]) for row in rows],
-        [
-            record_of(namespaces[prefix], value, created_at, updated_at)
-            for (prefix, _, _, created_at, updated_at), value in zip(rows, values, strict=True)
-        ],
-    )
+def _memories(rows: list[JsonRow]) -> list[StoredMemory]:
+    ids = [_id(*row.key) for row in rows]
+    return [
+        StoredMemory(id, metadata_of(id[0], row.document, *row.others), row)
+        for id, row in zip(ids, rows, strict=True)
+    ]

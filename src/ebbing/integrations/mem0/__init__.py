@@ -3,9 +3,7 @@
 import dataclasses
 import math
 from collections.abc import Callable, Mapping
-from functools import partial
-from operator import itemgetter
-from types import MethodType
+from operator import attrgetter, itemgetter
 from typing import Any, ClassVar, Unpack
 
 from ebbing.extras import needs
@@ -14,12 +12,15 @@ with needs("mem0"):
     from mem0 import Memory
 
 from ebbing.inputs.parameters import read_count
-from ebbing.integrations._adapter import Adapter, AdapterOptions, current, refuse_async
+from ebbing.inputs.times import read_now
+from ebbing.integrations._adapter import Adapter, AdapterOptions, refuse_async
 from ebbing.integrations._backend import log
-from ebbing.integrations._metadata import Record
+from ebbing.integrations._metadata import Metadata
 from ebbing.integrations._metrics import chroma_distance
+from ebbing.integrations._private import Overlay
 from ebbing.integrations.mem0._payloads import WRITABLE_PROVIDERS, Mem0Payloads
-from ebbing.ranking.retrieve import Fetched, Rest, retrieve
+from ebbing.ranking.fetched import Fetched, Rest
+from ebbing.ranking.retrieve import retrieve
 from ebbing.ranking.scores import read_similarities
 
 __all__ = ["DecayMemory"]
@@ -50,7 +51,7 @@ class DecayMemory(Adapter):
         payloads = Mem0Payloads(memory)
         super().__init__(payloads, **options)
         self._provider = payloads.provider
-        self._records &= self._provider in WRITABLE_PROVIDERS
+        self._is_recording &= self._provider in WRITABLE_PROVIDERS
         self._unexpiring = dataclasses.replace(self._columns, expires_at=None)
         is_chroma = self._provider == "chroma"
         self._distance = chroma_distance(memory.vector_store.collection) if is_chroma else None
@@ -74,7 +75,7 @@ class DecayMemory(Adapter):
 
         It also takes `rerank`'s keywords, such as `now` and `since`.
         """
-        options, given = self._split(keywords)
+        options, given = self._split_keywords(keywords)
         if show_expired:
             options["columns"] = self._unexpiring
         # mem0 drops expired memories after its own cut, so that a short page would prove nothing.
@@ -88,15 +89,17 @@ class DecayMemory(Adapter):
                 embedded[text] = self.memory.embedding_model.embed(text, *action)
             return embedded[text]
 
-        embedder = _View(self.memory.embedding_model, embed=embed)
+        embedder = Overlay(self.memory.embedding_model, embed=embed)
 
         def fetch(depth: int) -> Fetched:
-            memory = _View(self.memory, embedding_model=embedder, vector_store=self._vectors(depth))
+            memory = Overlay(
+                self.memory, embedding_model=embedder, vector_store=self._vectors(depth)
+            )
             results = memory.search(query, top_k=depth, **given)["results"]
             if self._distance is not None and all(map(_is_unit, embedded.values())):
                 results = _rescored(results, self._distance)
             rest = Rest.NOTHING if len(results) < depth else Rest.MORE
-            return Fetched(results, _records(results), [each["score"] for each in results], rest)
+            return _fetched(results, rest)
 
         k = read_count(top_k, "top_k")
         hits = retrieve(fetch, k=k, max_fetch=self._max_fetch, **options)
@@ -114,30 +117,33 @@ class DecayMemory(Adapter):
 
     def get(self, memory_id: str) -> dict[str, Any] | None:
         """As mem0's, with None for a tombstone. It records an access, as a search does."""
-        found = self._untombstoned([self.memory.get(memory_id)], _records)
+        result = self.memory.get(memory_id)
+        found = self._live(_fetched([result])) if result else []
         self._record_results(found, None)
         return found[0] if found else None
 
     def get_all(self, *, top_k: int = 20, **keywords: Any) -> dict[str, Any]:
         """As mem0's, without tombstones. It records no access."""
 
-        def fetch(depth: int) -> Any:
-            return self.memory.get_all(top_k=depth, **keywords)["results"]
+        def fetch(depth: int) -> Fetched:
+            return _fetched(self.memory.get_all(top_k=depth, **keywords)["results"])
 
-        return {"results": self._first_untombstoned(fetch, top_k, _records)}
+        return {"results": self._first_live(fetch, top_k)}
 
     def add(self, *arguments: Any, **keywords: Any) -> Any:
-        """As mem0's, which would drop a new memory as the duplicate of a tombstone."""
+        """As mem0's, except that a new memory is not dropped as the duplicate of a tombstone."""
         vectors = self.memory.vector_store
 
         def search(*, top_k: int, **given: Any) -> list[Any]:
-            return self._first_untombstoned(
-                lambda depth: vectors.search(top_k=depth, **given),
-                top_k,
-                lambda points: [point.payload for point in points],
-            )
+            def fetch(depth: int) -> Fetched:
+                # On Chroma, a memory that is being deleted is still found, with no payload.
+                points = [each for each in vectors.search(top_k=depth, **given) if each.payload]
+                payloads, scores = [each.payload for each in points], [1.0] * len(points)
+                return Fetched(points, payloads, scores, id_of=attrgetter("id"))
 
-        memory = _View(self.memory, vector_store=_View(vectors, search=search))
+            return self._first_live(fetch, top_k)
+
+        memory = Overlay(self.memory, vector_store=Overlay(vectors, search=search))
         return memory.add(*arguments, **keywords)
 
     def update(self, memory_id: str, *arguments: Any, **keywords: Any) -> Any:
@@ -148,68 +154,49 @@ class DecayMemory(Adapter):
         return result
 
     def _vectors(self, depth: int) -> Any:
-        """Return the vector store, made ready to give so many hits."""
+        """Return the vector store, set up so that a search of it can give `depth` results."""
         vectors = self.memory.vector_store
         if self._provider != "pgvector":
             return vectors
-        from ebbing.integrations.mem0._pgvector import deep_cursor  # needs a driver
+        from ebbing.integrations.mem0._pgvector import deepened  # needs a driver
 
-        return _View(vectors, _get_cursor=partial(deep_cursor, vectors, _MEM0_OVERFETCH * depth))
+        return deepened(vectors, _MEM0_OVERFETCH * depth)
 
-    def _record_results(self, results: list[Record], now: Any) -> None:
-        self._record_hits([results[row]["id"] for row in self._due(_records(results), now)], now)
+    def _record_results(self, results: list[Metadata], now: Any) -> None:
+        ids = [each["id"] for each in results]
+        self._record_hits(self._due_ids(ids, list(map(_payload, results)), now), now)
 
-    def _untombstoned(
-        self, found: list[Any], records_of: Callable[[list[Any]], list[Record]]
-    ) -> list[Any]:
-        found = [each for each in found if each is not None]
-        return [found[row] for row in current(records_of(found), self._unexpiring)]
+    def _live(self, found: Fetched) -> list[Any]:
+        """Leave out tombstones. mem0 itself decides whether to show expired memories."""
+        return [found.items[at] for at in found.current_rows(self._unexpiring, read_now(None))]
 
-    def _first_untombstoned(
-        self,
-        fetch: Callable[[int], list[Any]],
-        wanted: int,
-        records_of: Callable[[list[Any]], list[Record]],
-    ) -> list[Any]:
+    def _first_live(self, fetch: Callable[[int], Fetched], wanted: int) -> list[Any]:
         depth = wanted
         while True:
             found = fetch(depth)
-            kept = self._untombstoned(found, records_of)
-            if len(kept) >= wanted or len(found) < depth:
-                return kept[:wanted]
+            live = self._live(found)
+            if len(live) >= wanted or len(found) < depth:
+                return live[:wanted]
             depth *= 4
 
 
-class _View:
-    """An object with some attributes replaced, as its own methods see it too."""
-
-    def __init__(self, target: Any, **replaced: Any) -> None:
-        vars(self).update(replaced, _target=target)
-
-    @property  # type: ignore[misc]
-    def __class__(self) -> Any:
-        return type(self._target)  # so that `super()` works in a subclass's methods
-
-    def __getattr__(self, name: str) -> Any:
-        value = getattr(self._target, name)
-        is_method = isinstance(value, MethodType) and value.__self__ is self._target
-        return MethodType(value.__func__, self) if is_method else value
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        setattr(self._target, name, value)
+def _fetched(results: list[Metadata], rest: Rest | None = None) -> Fetched:
+    payloads, scores = list(map(_payload, results)), [each.get("score") for each in results]
+    id_of, own_time_of = itemgetter("id"), itemgetter("created_at")
+    return Fetched(results, payloads, scores, rest, id_of=id_of, own_time_of=own_time_of)
 
 
-def _records(results: list[Record]) -> list[Record]:
-    """Put back together the payloads, of which mem0 moves some keys out of `metadata`."""
-    return [each | (each.get("metadata") or {}) for each in results]
+def _payload(result: Metadata) -> Metadata:
+    """In a result, mem0 has moved most keys of the payload into `metadata`."""
+    return result | (result.get("metadata") or {})
 
 
 def _is_unit(vector: Any) -> bool:
-    """Between other vectors a distance does not give the cosine, and mem0's score must do."""
+    """A distance can be turned into the cosine only if the vectors have length 1."""
     return math.isclose(math.hypot(*vector), 1, abs_tol=0.01)
 
 
-def _rescored(results: list[Record], distance: str) -> list[Record]:
+def _rescored(results: list[Metadata], distance: str) -> list[Metadata]:
     """On Chroma mem0 scores 1 / (1 + distance); put the cosine there, as it is on Qdrant."""
     details = [each["score_details"] for each in results]
     distances = [1 / each["semantic_score"] - 1 for each in details]

@@ -3,10 +3,13 @@
 from collections.abc import Iterator
 from typing import Any
 
-from ebbing.integrations._metadata import Change, Entries, Entry, MetadataStore
+from ebbing.integrations._metadata import Edit, MetadataStore, StoredMemory
+from ebbing.integrations._private import require_names
 from ebbing.integrations.qdrant._payloads import QdrantPayloads
 
 WRITABLE_PROVIDERS = ("qdrant", "chroma", "pgvector")
+# The method of each vector store that turns mem0's filters into the store's own.
+_FILTER_METHODS = {"qdrant": "_create_filter", "chroma": "_generate_where_clause"}
 
 
 class Mem0Payloads:
@@ -14,40 +17,42 @@ class Mem0Payloads:
         self.name: str = memory.collection_name
         self.provider: str = memory.config.vector_store.provider
         self._memory = memory
+        self._vectors = None
+        if self.provider in WRITABLE_PROVIDERS:
+            require_names("mem0ai", memory, "entity_store", "_remove_memory_from_entity_store")
+            require_names("mem0ai", memory.db, "connection", "_lock")
+            self._payloads()
+        if self.provider in _FILTER_METHODS:
+            require_names("mem0ai", memory.vector_store, _FILTER_METHODS[self.provider])
 
-    def pages(self, within: Any) -> Iterator[Entries]:
-        payloads, vectors = self._payloads(), self._memory.vector_store
-        if not within:
-            return payloads.pages(None)
-        if self.provider == "qdrant":
-            return payloads.pages(vectors._create_filter(within))
-        if self.provider == "chroma":
-            return payloads.pages(vectors._generate_where_clause(within))
-        return payloads.pages(within)
+    def pages(self, within: Any) -> Iterator[list[StoredMemory]]:
+        if within and self.provider in _FILTER_METHODS:
+            within = getattr(self._memory.vector_store, _FILTER_METHODS[self.provider])(within)
+        return self._payloads().pages(within or None)
 
-    def read(self, ids: list[Any]) -> list[Entry]:
+    def read(self, ids: list[Any]) -> list[StoredMemory]:
         return self._payloads().read(ids)
 
-    def write(self, changes: list[Change]) -> list[Any]:
-        return self._payloads().write(changes)
+    def write(self, edits: list[Edit]) -> list[Any]:
+        return self._payloads().write(edits)
 
-    def delete(self, changes: list[Change]) -> list[Any]:
+    def delete(self, edits: list[Edit]) -> list[Any]:
         """Also delete the history and the entities, in which mem0's own `delete` leaves text."""
         memory = self._memory
-        ids = self._payloads().delete(changes)
+        _ = memory.entity_store  # mem0 cleans the entities only once their store has been opened
+        ids = self._payloads().delete(edits)
         with memory.db._lock, memory.db.connection as history:
             history.execute("PRAGMA secure_delete = ON")
             history.execute(
                 f"DELETE FROM history WHERE memory_id IN ({', '.join('?' * len(ids))})", ids
             )
-        _ = memory.entity_store  # mem0 cleans it only once it has been opened
-        records = {change.entry.id: change.entry.record for change in changes}
+        payloads = {edit.memory.id: edit.memory.metadata for edit in edits}
         for id in ids:
-            memory._remove_memory_from_entity_store(id, records[id])
+            memory._remove_memory_from_entity_store(id, payloads[id])
         return ids
 
     def _payloads(self) -> MetadataStore:
-        vectors = self._memory.vector_store  # which `reset` replaces
+        vectors = self._memory.vector_store
         if self.provider == "qdrant":
             return QdrantPayloads(vectors.client, vectors.collection_name)
         if self.provider == "chroma":
@@ -57,7 +62,9 @@ class Mem0Payloads:
         if self.provider == "pgvector":
             from ebbing.integrations.mem0._pgvector import PgvectorPayloads  # needs a driver
 
-            return PgvectorPayloads(vectors)
+            if vectors is not self._vectors:  # mem0's `reset` may replace its vector store
+                self._pgvector, self._vectors = PgvectorPayloads(vectors), vectors
+            return self._pgvector
         raise NotImplementedError(
             f"mem0 offers no way to page through {self.provider} or to write metadata alone, so "
             f"only searches work on it. All else needs one of: {', '.join(WRITABLE_PROVIDERS)}"

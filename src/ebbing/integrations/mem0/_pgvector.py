@@ -1,78 +1,63 @@
-"""The payloads in mem0's pgvector table. Every write is conditional on the row's version."""
+"""The payloads in mem0's pgvector table."""
 
-import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from mem0.vector_stores.pgvector import _build_filter_conditions, sql
+from mem0.vector_stores import pgvector
 
-from ebbing.integrations import _metadata
-from ebbing.integrations._metadata import Change, Entries, Entry, patch_of
-from ebbing.integrations._postgres import DEEPEN, merged
-
-# A row that the application has locked is left alone, and never waited for.
-_FREE = (
-    "WITH free AS (SELECT given.* FROM {table} AS memory"
-    " JOIN unnest(%s::uuid[], %s::text[], %s::text[]) AS given (id, version, patch) USING (id)"
-    " WHERE memory.xmin::text = version FOR UPDATE OF memory SKIP LOCKED)"
-)
+from ebbing.inputs.documents import patch_of
+from ebbing.integrations._json_table import DEEPEN_HNSW, JsonRow, PostgresJsonTable, RowPatch
+from ebbing.integrations._metadata import Edit, StoredMemory
+from ebbing.integrations._private import Overlay, require_names
 
 
-@contextmanager
-def deep_cursor(vectors: Any, rows: int, commit: bool = False) -> Iterator[Any]:
-    """Stand in for the vector store's `_get_cursor`, so that a search can find so many rows."""
-    with vectors._get_cursor(commit=commit) as cursor:
-        cursor.execute(DEEPEN, [rows])
-        yield cursor
+def deepened(vectors: Any, rows: int) -> Overlay:
+    """Return mem0's vector store, with an HNSW index that looks at this many rows."""
+
+    @contextmanager
+    def deep_cursor(commit: bool = False) -> Iterator[Any]:
+        with vectors._get_cursor(commit=commit) as cursor:
+            cursor.execute(DEEPEN_HNSW, [rows])
+            yield cursor
+
+    return Overlay(vectors, _get_cursor=deep_cursor)
 
 
 class PgvectorPayloads:
     def __init__(self, vectors: Any) -> None:
+        require_names("mem0ai", vectors, "_get_cursor")
+        require_names("mem0ai", pgvector, "_build_filter_conditions")
         self.name: str = vectors.collection_name
         self._vectors = vectors
-        vectors._ensure_collection()
-
-    def pages(self, within: Any) -> Iterator[Entries]:
-        conditions, parameters = _build_filter_conditions(within)
-        after: list[str] = []
-        while True:
-            scope = " AND ".join(["id > %s::uuid" if after else "TRUE", *conditions])
-            rows = self._execute(
-                f"SELECT id::text AS text, payload FROM {{table}} WHERE {scope}"
-                " ORDER BY id LIMIT %s",
-                [*after, *parameters, _metadata.PAGE_ROWS],
-            )
-            yield Entries([id for id, _ in rows], [payload or {} for _, payload in rows])
-            if len(rows) < _metadata.PAGE_ROWS:
-                return
-            after = [rows[-1][0]]
-
-    def read(self, ids: list[Any]) -> list[Entry]:
-        rows = self._execute(
-            "SELECT id::text, payload, xmin::text FROM {table} WHERE id = ANY(%s::uuid[])", [ids]
+        self._has_table = False
+        quoted = '"' + self.name.replace('"', '""').replace("%", "%%") + '"'
+        self._table = PostgresJsonTable(
+            self._execute, quoted, key={"id": "uuid"}, document="payload"
         )
-        return [Entry(id, payload or {}, version) for id, payload, version in rows]
 
-    def write(self, changes: list[Change]) -> list[Any]:
-        payload = merged("payload", "patch")
-        return self._change(f"UPDATE {{table}} AS memory SET payload = {payload} FROM", changes)
+    def pages(self, within: Any) -> Iterator[list[StoredMemory]]:
+        conditions, parameters = pgvector._build_filter_conditions(within)
+        return map(_memories, self._table.pages(" AND ".join(["TRUE", *conditions]), parameters))
 
-    def delete(self, changes: list[Change]) -> list[Any]:
-        return self._change("DELETE FROM {table} AS memory USING", changes)
+    def read(self, ids: list[Any]) -> list[StoredMemory]:
+        return _memories(self._table.read([(id,) for id in ids]))
 
-    def _change(self, start: str, changes: list[Change]) -> list[Any]:
-        rows = self._execute(
-            f"{_FREE} {start} free WHERE memory.id = free.id RETURNING memory.id::text",
-            [
-                [change.entry.id for change in changes],
-                [change.entry.version for change in changes],
-                [json.dumps(patch_of(change.entry.record, change.values)) for change in changes],
-            ],
-        )
-        return [id for (id,) in rows]
+    def write(self, edits: list[Edit]) -> list[Any]:
+        patches = [RowPatch(e.memory.version, patch_of(e.memory.metadata, e.values)) for e in edits]
+        return [str(id) for (id,) in self._table.write(patches)]
 
-    def _execute(self, statement: str, parameters: list[Any]) -> list[Any]:
+    def delete(self, edits: list[Edit]) -> list[Any]:
+        return [str(id) for (id,) in self._table.delete([edit.memory.version for edit in edits])]
+
+    def _execute(self, statement: str, parameters: list[Any]) -> list[Sequence[Any]]:
+        if not self._has_table:
+            self._vectors.list(top_k=0)  # mem0 creates its table when it is first used
+            self._has_table = True
         with self._vectors._get_cursor(commit=True) as cursor:
-            cursor.execute(sql.SQL(statement).format(table=self._vectors._col()), parameters)
+            cursor.execute(statement, parameters)
             return list(cursor.fetchall())
+
+
+def _memories(rows: list[JsonRow]) -> list[StoredMemory]:
+    return [StoredMemory(str(row.key[0]), row.document, row) for row in rows]

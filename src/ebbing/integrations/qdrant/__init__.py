@@ -1,6 +1,7 @@
 """Decayed search, accesses and sweeps for a Qdrant collection."""
 
 from functools import cached_property
+from operator import attrgetter
 from typing import Any, Unpack
 from uuid import UUID
 
@@ -16,8 +17,9 @@ from ebbing.inputs.ids import read_id_argument
 from ebbing.integrations._adapter import Adapter, AdapterOptions, refuse_async
 from ebbing.integrations._metrics import QDRANT_DISTANCES
 from ebbing.integrations.qdrant._payloads import QdrantPayloads
+from ebbing.ranking.fetched import Fetched, Rest
 from ebbing.ranking.rerank import Reranked
-from ebbing.ranking.retrieve import Fetched, Rest, retrieve
+from ebbing.ranking.retrieve import retrieve
 
 __all__ = ["DecayCollection"]
 
@@ -51,7 +53,7 @@ class DecayCollection(Adapter):
         The other keywords are `rerank`'s, such as `since`, or reach ``client.query_points``, such
         as ``query_filter``, ``using`` and ``search_params``.
         """
-        options, given = self._split(keywords)
+        options, given = self._split_keywords(keywords)
         options |= {"now": now, "distance": self._distance(given.get("using") or "")}
 
         def fetch(depth: int) -> Fetched:
@@ -59,11 +61,12 @@ class DecayCollection(Adapter):
                 self.name, query=embedding, limit=depth, with_payload=True, **given
             ).points
             rest = Rest.NOTHING if len(points) < depth else Rest.MORE
-            return Fetched(points, [p.payload for p in points], [p.score for p in points], rest)
+            payloads, scores = [each.payload for each in points], [each.score for each in points]
+            return Fetched(points, payloads, scores, rest, id_of=attrgetter("id"))
 
         hits = retrieve(fetch, k=k, max_fetch=self._max_fetch, **options)
-        due = self._due([hit.item.payload for hit in hits], now)
-        self._record_hits([hits[row].item.id for row in due], now)
+        ids, payloads = [hit.item.id for hit in hits], [hit.item.payload for hit in hits]
+        self._record_hits(self._due_ids(ids, payloads, now), now)
         return hits
 
     def _read_ids(self, ids: Any) -> list[Any]:

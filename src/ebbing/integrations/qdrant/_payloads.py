@@ -1,4 +1,4 @@
-"""The payloads of a Qdrant collection. A write selects its points by a filter on what they held."""
+"""The payloads of a Qdrant collection. A write's filter skips the points that have changed."""
 
 import re
 from collections import defaultdict
@@ -7,8 +7,9 @@ from typing import Any
 
 from qdrant_client import QdrantClient, models
 
+from ebbing.inputs.documents import Keys, value_under
 from ebbing.integrations import _metadata
-from ebbing.integrations._metadata import Change, Entries, Entry, Keys, value_under
+from ebbing.integrations._metadata import Edit, StoredMemory
 
 # A float may come back from the server's JSON with its last digit changed.
 _FLOAT_SLACK = 1e-14
@@ -19,71 +20,77 @@ class QdrantPayloads:
         self.name = name
         self._client = client
 
-    def pages(self, within: Any) -> Iterator[Entries]:
+    def pages(self, within: Any) -> Iterator[list[StoredMemory]]:
         offset = None
         while True:
             points, offset = self._client.scroll(
                 self.name, scroll_filter=within, limit=_metadata.PAGE_ROWS, offset=offset
             )
-            yield Entries([point.id for point in points], [point.payload or {} for point in points])
+            yield _memories(points)
             if offset is None:
                 return
 
-    def read(self, ids: list[Any]) -> list[Entry]:
-        return [Entry(p.id, p.payload or {}) for p in self._client.retrieve(self.name, ids)]
+    def read(self, ids: list[Any]) -> list[StoredMemory]:
+        return _memories(self._client.retrieve(self.name, ids))
 
-    def write(self, changes: list[Change]) -> list[Any]:
-        alike: dict[tuple[Any, ...], list[Change]] = defaultdict(list)
-        for change in changes:
-            alike[tuple(change.values.items())].append(change)
+    def write(self, edits: list[Edit]) -> list[Any]:
+        by_values: dict[tuple[Any, ...], list[Edit]] = defaultdict(list)
+        for edit in edits:
+            by_values[tuple(edit.values.items())].append(edit)
         self._client.batch_update_points(
-            self.name, [operation for some in alike.values() for operation in _operations(some)]
+            self.name,
+            [operation for group in by_values.values() for operation in _operations(group)],
         )
-        if not any(change.relied_on for change in changes):
-            return [change.entry.id for change in changes]
-        # Qdrant does not say which points passed a filter.
-        wanted = {change.entry.id: change.values for change in changes}
+        if not any(edit.expected for edit in edits):
+            return [edit.memory.id for edit in edits]
+        # Qdrant does not say which points passed the filter, so read them back.
+        wanted = {edit.memory.id: edit.values for edit in edits}
         return [
-            entry.id
-            for entry in self.read(list(wanted))
-            if all(_holds(entry, keys, value) for keys, value in wanted[entry.id].items())
+            memory.id
+            for memory in self.read(list(wanted))
+            if all(_has_value(memory, keys, value) for keys, value in wanted[memory.id].items())
         ]
 
-    def delete(self, changes: list[Change]) -> list[Any]:
-        ids = [change.entry.id for change in changes]
-        self._client.delete(self.name, _as_they_were(changes, written={}))
+    def delete(self, edits: list[Edit]) -> list[Any]:
+        ids = [edit.memory.id for edit in edits]
+        self._client.delete(self.name, _unchanged_filter(edits, written={}))
         left = {point.id for point in self._client.retrieve(self.name, ids, with_payload=False)}
         return [id for id in ids if id not in left]
 
 
-def _operations(changes: list[Change]) -> Iterator[models.SetPayloadOperation]:
-    """Yield what gives some points the same values: one operation for each dict to merge into."""
+def _memories(points: list[models.Record]) -> list[StoredMemory]:
+    return [StoredMemory(point.id, point.payload or {}) for point in points]
+
+
+def _operations(edits: list[Edit]) -> Iterator[models.SetPayloadOperation]:
+    """Set the same values in some points. Each nested dict needs an operation of its own."""
     parents: dict[Keys, dict[str, Any]] = defaultdict(dict)
-    for keys, value in changes[0].values.items():
+    for keys, value in edits[0].values.items():
         parents[keys[:-1]][keys[-1]] = value
     written: dict[Keys, Any] = {}
     for parent, payload in parents.items():
         operation = models.SetPayload(payload=payload, key=_path(parent) or None)
-        if changes[0].relied_on:
-            operation.filter = _as_they_were(changes, written)
+        if edits[0].expected:
+            operation.filter = _unchanged_filter(edits, written)
         else:
-            operation.points = [change.entry.id for change in changes]
+            operation.points = [edit.memory.id for edit in edits]
         yield models.SetPayloadOperation(set_payload=operation)
         written |= {(*parent, key): value for key, value in payload.items()}
 
 
-def _as_they_were(changes: list[Change], written: Mapping[Keys, Any]) -> models.Filter:
+def _unchanged_filter(edits: list[Edit], written: Mapping[Keys, Any]) -> models.Filter:
+    """Match the points that hold their expected values, but for those just `written`."""
     each: list[models.Condition] = [
         models.Filter(
             must=[
-                models.HasIdCondition(has_id=[change.entry.id]),
-                *[_equals(_path(keys), v) for keys, v in {**change.relied_on, **written}.items()],
+                models.HasIdCondition(has_id=[edit.memory.id]),
+                *[_equals(_path(keys), v) for keys, v in {**edit.expected, **written}.items()],
             ]
         )
-        for change in changes
+        for edit in edits
     ]
     # The list of ids lets Qdrant pass over all other points at once.
-    ids = models.HasIdCondition(has_id=[change.entry.id for change in changes])
+    ids = models.HasIdCondition(has_id=[edit.memory.id for edit in edits])
     return models.Filter(must=[ids], should=each)
 
 
@@ -101,8 +108,8 @@ def _equals(key: str, value: Any) -> models.Condition:
     return models.Filter(must_not=[is_empty])  # Qdrant cannot compare lists or dicts
 
 
-def _holds(entry: Entry, keys: Keys, value: Any) -> bool:
-    held = value_under(entry.record, keys)
+def _has_value(memory: StoredMemory, keys: Keys, value: Any) -> bool:
+    held = value_under(memory.metadata, keys)
     if isinstance(value, float) and isinstance(held, float):
         return abs(held - value) <= abs(value) * _FLOAT_SLACK
     return bool(held == value)
