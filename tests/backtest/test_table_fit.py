@@ -3,6 +3,7 @@ import json
 import numpy as np
 import pytest
 
+import ebbing
 from ebbing import DecayTable, adjusted_similarity, backtest
 from ebbing.backtest import table_fit
 from ebbing.settings import Settings
@@ -82,13 +83,17 @@ def test_a_type_that_few_queries_needed_is_not_buried(asking, least_kept):
     assert kept(table, "status", 1e4) < kept(table, "note", 1e4)
 
 
-def test_memories_with_no_type_are_fitted_as_one_more_type():
+def test_memories_with_no_type_are_fitted_as_one_more_type(tmp_path):
     history = mixed_memories()
     typed = backtest.ranking(**history).recommended
     history["memory_type"] = [
         None if each == "status" else " Other" for each in history["memory_type"]
     ]
-    table = backtest.ranking(**history).recommended
+    report = backtest.ranking(**history)
+    (tmp_path / "pasted.toml").write_text(report.to_toml())
+    table = report.recommended
+    assert Settings.load(tmp_path / "pasted.toml").decay == eval(repr(table), vars(ebbing)) == table
+    assert kept(typed, None, 200) == 1  # no query of that history needed a memory without a type
     assert kept(table, None, 200) == kept(typed, "status", 200) < 1
     assert kept(table, "other", 200) == kept(typed, "biography", 200)
 

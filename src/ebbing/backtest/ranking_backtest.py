@@ -77,8 +77,8 @@ def ranking(
     """
     k = read_count(k, "k", least=1)
     decays = _read_candidates(candidates)
-    questions: dict[str, Any]
-    questions = {"queries": queries, "asked_at": asked_at, "needed": needed, "asked_by": asked_by}
+    searches: dict[str, Any]
+    searches = {"queries": queries, "asked_at": asked_at, "needed": needed, "asked_by": asked_by}
     memories = {"memory_type": memory_type, "importance": importance, "owner": owner}
     rerank_options: dict[str, Any] = {
         "distance": distance,
@@ -90,13 +90,13 @@ def ranking(
     if created_at is None and not (isinstance(vectors, np.ndarray) and vectors.ndim == 2):
         _refuse(memories, "goes with vectors; name a field of logged hits in columns=")
         options = Options(columns=_with_times(columns, unit, tz), **rerank_options)
-        history = LoggedHistory(cast(Table, vectors), options, questions)
+        history = LoggedHistory(cast(Table, vectors), options, searches)
     else:
         _refuse({"columns": columns, **rerank_options}, "goes with logged hits, not vectors")
         if any(each is None for each in (created_at, queries, asked_at, needed)):
             raise TypeError("with vectors, pass created_at, queries, asked_at and needed")
         history = VectorHistory(
-            vectors, created_at, **questions, **memories, metric=metric, unit=unit, tz=tz
+            vectors, created_at, **searches, **memories, metric=metric, unit=unit, tz=tz
         )
     for blend in [decay for decay in decays if isinstance(decay, Blend)]:
         # This raises an error that names a bad importance's row in the caller's data.

@@ -52,9 +52,10 @@ class TableFit:
         self._needs = np.flatnonzero(np.isin(needs.query, sample))
         self._need_query = np.searchsorted(sample, needs.query[self._needs])
         self._need_group = self._groups[needs.types.codes[self._needs]]
+        # These are the highest scores by query, group and curve.
         self._best = np.empty((len(sample), *shape), np.float32)
         self._need_score = np.zeros((len(self._needs), len(self._curves)), np.float32)
-        self._shared_credit = np.zeros_like(self._need_score)
+        self._shared_credit = np.zeros_like(self._need_score)  # if all types took that curve
         # A need that is in no batch cannot be found under any curve, and keeps a weight of 0.
         self._need_weight = np.zeros(len(self._needs))
         for hits in history.batches(sample, depth, self._groups):
@@ -71,6 +72,7 @@ class TableFit:
         )
         lowest_floor = self._score_ratio ** ((query_counts / _QUERIES_TO_TRUST) ** 2)
 
+        # Start from the best curve for all types, and then change one group's curve at a time.
         shared = np.argmax(np.einsum("n,nc->c", weight, self._shared_credit))
         distance = np.mean((self._factors - self._factors[shared]) ** 2, axis=1)
         penalty = _PENALTY * distance / (1 - self._score_ratio) ** 2
