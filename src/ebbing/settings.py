@@ -68,9 +68,8 @@ class Settings:
             if not isinstance(section, Mapping):
                 raise TypeError(f"{name} must be a section, headed [{name}]")
         shared = _read_decay(given.get("decay", {}))
-        tiers = read_keys(
-            given.get("tiers", {}), "tier", map(normalize_name, given.get("tiers", {}))
-        )
+        tiers = given.get("tiers", {})
+        tiers = read_keys(tiers, "tier", map(normalize_name, tiers))
         by_tier = {tier: DecayParams(**shared | _read_decay(own)) for tier, own in tiers.items()}
         columns = _read_columns(given.get("columns", {}))
         if by_tier and columns.tier is None:
@@ -112,7 +111,7 @@ def ranking_section(decay: Decay) -> dict[str, Any]:
 
 
 def as_toml(sections: Mapping[str, Any], path: tuple[str, ...] = ()) -> str:
-    """Write nested dicts of text, numbers, flags and lists, which JSON spells as TOML does."""
+    """Write nested dicts as TOML. It spells text, numbers, flags and lists as JSON does."""
     own = [f"{_key(k)} = {_value(v)}" for k, v in sections.items() if not isinstance(v, Mapping)]
     parts = ["\n".join([f"[{'.'.join(map(_key, path))}]", *own])] if own else []
     parts += [as_toml(v, (*path, k)) for k, v in sections.items() if isinstance(v, Mapping) and v]
@@ -147,10 +146,8 @@ def _read_columns(section: Any) -> Columns:
 
 
 def _read_ranking(section: Mapping[str, Any]) -> Decay:
-    is_none = [(normalize_name(key), normalize_name(value)) for key, value in section.items()] == [
-        ("curve", "none")
-    ]
-    return None if is_none else decay_from_dict(section)
+    given = [(normalize_name(key), normalize_name(value)) for key, value in section.items()]
+    return None if given == [("curve", "none")] else decay_from_dict(section)
 
 
 def _read_sweep(section: Any) -> dict[str, Any]:

@@ -100,9 +100,7 @@ class DecayTable(HasPolicy):
                 break
             if not isinstance(found, Mapping):
                 raise TypeError(f"{found!r} must be a mapping, in which to look for {key!r}")
-            found = next(
-                (value for name, value in found.items() if normalize_name(name) == key), None
-            )
+            found = next((found[name] for name in found if normalize_name(name) == key), None)
         return cls().with_overrides({} if found is None else found)
 
     def encode(self, types: Many) -> TypeCodes:

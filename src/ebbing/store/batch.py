@@ -32,7 +32,7 @@ class Batch(NamedTuple):
     memory_types: list[str]
     tiers: list[str]
     seconds: Floats
-    is_dated: bool  # by the caller, and not by the clock
+    is_dated: bool  # whether the caller gave `now`
     expiries: list[float | None]
 
 
@@ -56,17 +56,11 @@ def read_batch(
     with np.errstate(over="ignore"):
         vectors = np.ascontiguousarray(read_matrix(embeddings, "embeddings"), COMPONENT)
     if not (is_finite := np.isfinite(vectors).all(axis=1)).all():
-        raise ValueError(
-            f"embeddings[{np.argmin(is_finite)}] holds a NaN, or is too large for float32"
-        )
+        row = int(np.argmin(is_finite))
+        raise ValueError(f"embeddings[{row}] holds a NaN, or is too large for float32")
     expiry_column = column_or_none(expires_at, "expires_at")
-    shared_length(
-        keys=keys,
-        texts=texts,
-        embeddings=vectors,
-        now=column_or_none(now, "now"),
-        expires_at=expiry_column,
-    )
+    times = column_or_none(now, "now")
+    shared_length(keys=keys, texts=texts, embeddings=vectors, now=times, expires_at=expiry_column)
     seconds, expiries = read_seconds(now), _read_expiries(expires_at, expiry_column)
     batch = Batch(
         addresses=[prefix + key for key in keys],
@@ -84,11 +78,8 @@ def read_batch(
 
 def _oldest_first(batch: Batch) -> Batch:
     order = np.argsort(batch.seconds, kind="stable")
-    columns: dict[str, Any] = {
-        name: take_rows(column, order)
-        for name, column in batch._asdict().items()
-        if name != "is_dated"
-    }
+    names = [name for name in Batch._fields if name != "is_dated"]
+    columns: dict[str, Any] = {name: take_rows(getattr(batch, name), order) for name in names}
     return batch._replace(**columns)
 
 
@@ -122,7 +113,6 @@ def _names(values: Any, name: str, keys: list[str]) -> list[str]:
     shared_length(keys=keys, **{name: codes})
     found = to_list(Coded(to_floats(codes, len(keys)), list(names)))
     if not all(found):
-        raise ValueError(
-            f"{name} is missing for the key {keys[[bool(n) for n in found].index(False)]!r}"
-        )
+        key = next(key for key, each in zip(keys, found, strict=True) if not each)
+        raise ValueError(f"{name} is missing for the key {key!r}")
     return found

@@ -40,7 +40,10 @@ def due_dates(
     *,
     params: DecayParams,
 ) -> Floats:
-    """Return the time before which each memory cannot be cold."""
+    """Return the time before which each memory cannot be cold.
+
+    Age runs from `updated_at`, which the store never sets earlier than `created_at`.
+    """
     touched = np.fmax(updated_at, last_accessed_at)
     days = days_until_cold(
         (touched - updated_at) / DAY,
@@ -50,14 +53,12 @@ def due_dates(
         distinct_actors=distinct_actors,
         params=params,
     )
-    # A second early covers the solver's tolerance.
-    return np.where(
-        can_go_cold, np.minimum(touched + np.minimum(days, NEVER) * DAY - 1, NEVER), NEVER
-    )
+    due = touched + np.minimum(days, NEVER) * DAY - 1  # a second early, for the solver's tolerance
+    return np.where(can_go_cold, np.minimum(due, NEVER), NEVER)
 
 
 def refresh_due(db: Cursor, where: str = "due_at IS NULL") -> None:
-    """Work out `due_at` for the rows in which a write has cleared it, or for others."""
+    """Work out `due_at` for some rows: by default, those in which a write has cleared it."""
     rows = db.execute(
         f"SELECT id, evicted_at, {CAN_GO_COLD} AS can_go_cold, updated_at, last_accessed_at,"
         f" access_count, salience, distinct_actors FROM memories WHERE {where}"
@@ -67,7 +68,5 @@ def refresh_due(db: Cursor, where: str = "due_at IS NULL") -> None:
         ids, evicted_at = found.pop("id"), found.pop("evicted_at")
         # A tombstone stays due, so that the sweep goes on looking at it until it is purged.
         due = np.fmin(due_dates(**found, params=load_params(db)), evicted_at)
-        db.executemany(
-            "UPDATE memories SET due_at = ? WHERE id = ?",
-            zip(due.tolist(), ids.tolist(), strict=True),
-        )
+        changes = zip(due.tolist(), ids.tolist(), strict=True)
+        db.executemany("UPDATE memories SET due_at = ? WHERE id = ?", changes)

@@ -14,35 +14,36 @@ from ebbing.inputs._records import transpose
 from ebbing.store.records import COMPONENT, column_names
 
 _LOAD_ROWS = 1024
-# Loading one memory takes about as long as passing over this many changes of other clients.
-_CHANGES_A_ROW = 64
-# A `Mirror`, its numbers and its entry in `Mirrors`.
+# Loading one memory takes about as long as skipping this many changes by other clients.
+_CHANGES_PER_LOADED_ROW = 64
+# Roughly what a `Mirror` takes besides its index.
 _MIRROR_BYTES = 400
-_HIDING = ("evicted_at", "completed_at")
-_SHOWN = " AND ".join(f"{time} IS NULL" for time in _HIDING)
+# A memory with either of these times set is left out of the index.
+_HIDING_TIMES = ("evicted_at", "completed_at")
+_SHOWN = " AND ".join(f"{time} IS NULL" for time in _HIDING_TIMES)
 
 
-class Position(NamedTuple):
+class Snapshot(NamedTuple):
     """A moment in the history of the file, as one client sees it."""
 
     dim: int
-    client_stamp: int  # the same for as long as the client's memories are
+    client_stamp: int  # changes whenever one of the client's memories does
     last_change: int
-    last_stamp: int  # tells that change from one with the same number in a restored backup
+    last_stamp: int  # random, since a restored backup can reuse the last change's number
 
 
 @dataclass(slots=True)
 class Mirror:
     index: Index
-    position: Position
+    snapshot: Snapshot
     nbytes: int
 
 
 class Mirrors:
     """The indexes of the clients that were searched last, up to a budget. One thread at a time.
 
-    A mirror is taken out while it changes, so neither an interrupt nor a search by a signal
-    handler can find one half changed. An interrupt can only leave the count of bytes too high.
+    A mirror is taken out while it is updated and put back afterwards. So Ctrl-C, or a signal
+    handler that searches, never leaves or meets one that is half updated.
     """
 
     def __init__(self, max_bytes: int) -> None:
@@ -60,16 +61,16 @@ class Mirrors:
         ).fetchone()
         if row is None:
             return None
-        position = Position(*row)
-        if old and old.position.client_stamp == position.client_stamp:
-            return Mirror(old.index, position, old.nbytes)
-        if old and _can_catch_up(db, old, position):
+        snapshot = Snapshot(*row)
+        if old and old.snapshot.client_stamp == snapshot.client_stamp:
+            return Mirror(old.index, snapshot, old.nbytes)
+        if old and _can_catch_up(db, old, snapshot):
             index = old.index
-            _catch_up(db, client, index, old.position.last_change)
+            _catch_up(db, client, index, old.snapshot.last_change)
         else:
-            del old  # before another as large is made
-            index = _load_all(db, client, position.dim)
-        return Mirror(index, position, index.nbytes + getsizeof(client) + _MIRROR_BYTES)
+            del old  # free the old index before loading the new one
+            index = _load_all(db, client, snapshot.dim)
+        return Mirror(index, snapshot, index.nbytes + getsizeof(client) + _MIRROR_BYTES)
 
     def put_back(self, client: str, mirror: Mirror) -> None:
         """Keep a mirror, even if it alone is over the budget, and drop those unused longest."""
@@ -88,11 +89,11 @@ class Mirrors:
         self._mirrors.clear()
 
 
-def _can_catch_up(db: Cursor, mirror: Mirror, now: Position) -> bool:
+def _can_catch_up(db: Cursor, mirror: Mirror, now: Snapshot) -> bool:
     """Whether the file still has every change since, and reading them beats loading afresh."""
-    then = mirror.position
+    then = mirror.snapshot
     behind = now.last_change - then.last_change
-    if then.dim != now.dim or behind > _CHANGES_A_ROW * len(mirror.index):
+    if then.dim != now.dim or behind > _CHANGES_PER_LOADED_ROW * len(mirror.index):
         return False
     query = "SELECT 1 FROM changes WHERE number = ? AND stamp = ?"
     return db.execute(query, (then.last_change, then.last_stamp)).fetchone() is not None
@@ -108,17 +109,16 @@ def _catch_up(db: Cursor, client: str, index: Index, last_change: int) -> None:
 
 def _load_all(db: Cursor, client: str, dim: int) -> Index:
     own = "FROM memories WHERE client = ?"
-    count, last_id = db.execute(
-        f"SELECT count(*), (SELECT coalesce(max(id), 0) FROM memories) {own}", [client]
-    ).fetchone()
+    sizes = f"SELECT count(*), (SELECT coalesce(max(id), 0) FROM memories) {own}"
+    count, last_id = db.execute(sizes, [client]).fetchone()
     index = Index(dim)
     if count > _LOAD_ROWS:
-        # Each of these has an index, where counting the others would read every row.
-        hidden = " UNION ".join(f"SELECT id {own} AND {time} IS NOT NULL" for time in _HIDING)
-        index.reserve(count - len(db.execute(hidden, [client] * len(_HIDING)).fetchall()))
+        # Subtract the hidden rows, which SQLite has indexed; counting the rest would read them all.
+        hidden = " UNION ".join(f"SELECT id {own} AND {at} IS NOT NULL" for at in _HIDING_TIMES)
+        index.reserve(count - len(db.execute(hidden, [client] * len(_HIDING_TIMES)).fetchall()))
     if 2 * count > last_id:  # most rows are this client's, and a plain scan is quicker
         _load(db, client, index, "true", [])
-    else:  # the subquery has the rows read in the order in which they lie
+    else:  # the subquery makes SQLite read the rows in file order
         _load(db, client, index, f"id IN (SELECT id {own})", [client])
     return index
 

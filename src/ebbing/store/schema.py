@@ -70,8 +70,7 @@ _VERSION_1 = [
     f"PRAGMA application_id = {APPLICATION_ID}",
 ]
 
-# Triggers keep the books, so they are right whoever writes: the sweep, or a process that opened
-# the file before it was upgraded.
+# Triggers fill `changes` and `ancestors`, so that the sweep's plain SQL keeps them right too.
 _SEARCHED = "{0}.version, {0}.evicted_at, {0}.completed_at, {0}.pinned, {0}.expires_at"
 _VERSION_2 = [
     "ALTER TABLE memories ADD COLUMN expires_at REAL",
@@ -88,13 +87,13 @@ _VERSION_2 = [
     "ALTER TABLE clients ADD COLUMN stamp INTEGER",
     "UPDATE clients SET stamp = random()",
     "DELETE FROM changes",
-    "INSERT INTO changes (memory_id, stamp) VALUES (0, random())",  # so that there is always a last
+    "INSERT INTO changes (memory_id, stamp) VALUES (0, random())",  # `changes` is never empty
     f"""CREATE TRIGGER stamp_client AFTER INSERT ON changes BEGIN
         UPDATE clients SET stamp = new.stamp WHERE name = new.client;
         DELETE FROM changes WHERE number = new.number - {_CHANGES_KEPT};
     END""",
-    # Calling random(), or any function, would have SQLite copy pages so as to undo each row alone,
-    # which doubles the time of a bulk write. So a write adds one random stamp at its end.
+    # Calling random() here would double the time of a bulk write, since SQLite would then prepare
+    # to undo each row separately. Instead, `writes.write` adds one random stamp at its end.
     """CREATE TRIGGER note_insert AFTER INSERT ON memories BEGIN
         INSERT INTO changes (memory_id, client, stamp) VALUES (new.id, new.client, new.id);
     END""",
