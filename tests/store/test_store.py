@@ -2,9 +2,10 @@ import math
 import random
 from datetime import UTC, datetime, timedelta
 
+import numpy as np
 import pytest
 
-from ebbing import DecayParams, SweepBraked
+from ebbing import Columns, DecayParams, DecayTable, SweepBraked, rerank
 from ebbing.store import Store
 from tests.sql.tables import START, ago
 from tests.store.helpers import AT_ONCE, keys, on_disk, query, texts
@@ -306,3 +307,126 @@ def test_a_refused_write_changes_nothing(store, changes, words):
             **{"keys": ["k", "l"], "texts": ["a", "b"], "embeddings": [[1, 0]] * 2} | changes
         )
     assert [hit.text for hit in store.search([1, 0])] == ["text"]
+
+
+@pytest.mark.parametrize("many", [list, tuple, set, np.array])
+def test_accesses_and_restores_take_lists_and_pass_over_unknown_keys(store, many):
+    store.write_many(["a", "b/c", "live"], [""] * 3, [[1, 0]] * 3, tier="episodic", now=ago(200))
+    store.write("a", "", [1, 0], client="other", now=ago(200))
+    assert store.record_access("live") is True
+    store.run_forget_sweep(apply=True)
+    wanted = many(["a", "b/c", "a", "live", "unknown"])
+    assert store.record_access(wanted).tolist() == []
+    assert sorted(store.restore(wanted).tolist()) == ["a", "b/c"]
+    assert sorted(store.record_access(wanted).tolist()) == ["a", "b/c"]
+    assert [store.get("a", client=name).access_count for name in ("default", "other")] == [1, 0]
+    for call in (store.record_access, store.restore):
+        assert (call([]).tolist(), call("a")) == ([], False)
+        with pytest.raises(KeyError, match="unknown"):
+            call("unknown")
+        with pytest.raises(TypeError, match=r"key\[1\] is 7"):
+            call(["a", 7])
+
+
+def test_a_sweep_and_an_explanation_take_the_limits(store):
+    store.write("cold", "", [1, 0], tier="episodic", now=ago(200))
+    assert store.run_forget_sweep().evict.tolist() == ["default/cold"]
+    assert store.run_forget_sweep(protect_days=300).evict.tolist() == []
+    assert store.explain("cold").action == "evict"
+    assert store.explain("cold", protect_days=300, idle_days=9).action != "evict"
+    with pytest.raises(TypeError, match="protect_dys"):
+        store.run_forget_sweep(protect_dys=1)
+
+
+def test_what_max_live_evicts_from_one_client_is_explained_and_later_purged(store):
+    store.params = AT_ONCE
+    for client in ("a/b", "other"):
+        times = [ago(20), ago(10)]
+        store.write_many(
+            ["old", "new"], ["", ""], [[1, 0]] * 2, tier="episodic", client=client, now=times
+        )
+    plan = store.run_forget_sweep(apply=True, client="a/b", max_live=1)
+    assert plan.evict.tolist() == ["a%2Fb/old"]
+    assert store.explain("old", client="a/b").eviction.cause == plan.explain("a%2Fb/old").cause
+    assert store.run_forget_sweep(apply=True).purge.tolist() == ["a%2Fb/old"]
+
+
+@pytest.mark.parametrize("hook", ["on_evict", "on_purge"])
+def test_a_hook_sees_each_batch_and_its_error_undoes_the_batch(store, hook):
+    store.params = AT_ONCE
+    store.write("cold", "", [1, 0], tier="episodic", now=ago(200))
+    if hook == "on_purge":
+        store.run_forget_sweep(apply=True)
+    before, seen = store.get("cold"), []
+    with pytest.raises(ZeroDivisionError):
+        store.run_forget_sweep(apply=True, **{hook: lambda batch: 1 / 0})
+    assert store.get("cold") == before
+    store.run_forget_sweep(apply=True, **{hook: seen.extend})
+    assert [getattr(each, "id", each) for each in seen] == ["default/cold"]
+    with pytest.raises(TypeError, match="must be functions"):
+        store.run_forget_sweep(**{hook: "log"})
+
+
+def test_parameters_for_one_sweep_reach_memories_that_are_not_due(store):
+    strict = DecayParams(cold_threshold=0.9)
+    store.params = AT_ONCE
+    store.write("warm", "", [1, 0], tier="episodic", now=ago(10))
+    assert (store.explain("warm").action, store.explain("warm", params=strict).action) == (
+        "keep",
+        "evict",
+    )
+    assert store.run_forget_sweep(apply=True, params=strict).evict.tolist() == ["default/warm"]
+    assert (store.params, store.get("warm").eviction["params"]) == (AT_ONCE, strict.to_dict())
+    assert store.run_forget_sweep(apply=True).purge.tolist() == ["default/warm"]
+    with pytest.raises(TypeError, match="DecayParams"):
+        store.run_forget_sweep(params={"semantic": strict})
+
+
+def test_a_restored_memory_that_is_rewritten_ages_from_the_rewrite(store):
+    store.write("k", "first", [1, 0], tier="episodic", now=ago(200))
+    store.run_forget_sweep(apply=True, now=ago(100), idle_days=999)
+    assert store.restore("k", now=ago(60))
+    store.write("k", "second", [1, 0], tier="episodic", now=ago(10))
+    assert store.explain("k").explanation.age_days == pytest.approx(10, abs=0.01)
+    # With no accesses, a memory goes cold on its 35th day.
+    evicted = [store.run_forget_sweep(now=ago(-days)).evict.tolist() for days in (24, 25)]
+    assert evicted == [[], ["default/k"]]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_search_history_and_briefings_agree_with_rerank_on_the_same_rows(store, seed):
+    rng = np.random.default_rng(seed)
+    names, vectors = [f"k{row}" for row in range(60)], rng.normal(size=(60, 2))
+    store.write_many(
+        names,
+        names,
+        vectors,
+        memory_type=rng.choice(["decision", "gossip"], 60),
+        tier=rng.choice(["episodic", "semantic"], 60, p=[0.2, 0.8]),
+        now=[ago(days) for days in rng.uniform(-5, 400, 60)],
+        expires_at=[[None, ago(1), START, ago(-900)][at] for at in rng.integers(4, size=60)],
+    )
+    assert len(store.run_forget_sweep(apply=True, now=ago(2), max_evict_fraction=1).evict)
+    for name in names[::7]:
+        store.pin(name)
+    overrides = {"decision": {"floor": 0.2}}
+    store.set_decay_overrides(overrides)
+    rows = [
+        store.get(name)._asdict() | {"similarity": vector[0] / np.hypot(*vector)}
+        for name, vector in zip(names, vectors, strict=True)
+    ]
+    decay, columns = DecayTable().with_overrides(overrides), Columns(expires_at="expires_at")
+    expected = rerank(rows, now=START, decay=decay, columns=columns)
+    hits = store.search([1, 0], k=60, now=START, actor=None)
+    assert [hit.key for hit in hits] == [hit.item["key"] for hit in expected]
+    for name in ("adjusted_similarity", "age_days"):
+        values = [getattr(hit, name) for hit in expected]
+        assert [getattr(hit, name) for hit in hits] == pytest.approx(values, abs=1e-6)
+
+    decisions = [hit.item for hit in expected if hit.item["memory_type"] == "decision"]
+    briefed = store.briefing([1, 0], k=3, now=START).key_decisions
+    assert [entry.text for entry in briefed] == [row["key"] for row in decisions[:3]]
+    decisions.sort(key=lambda row: row["created_at"], reverse=True)
+    for k in (0, 1, 4, None):
+        listed = [memory.key for memory in store.history("decision", k=k)]
+        assert listed == [row["key"] for row in decisions[:k]]

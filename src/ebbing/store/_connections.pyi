@@ -31,24 +31,26 @@ class Connections:
         wait: float = ...,
         durable: bool = True,
     ) -> _T:
-        """Run an action and commit it, waiting so many seconds for other writers.
+        """Run an action and commit it, waiting up to `wait` seconds for other writers.
 
         A commit that is not `durable` does not wait for the disk, so a power cut may undo it.
-        The action may be run twice: see `make_way`.
+        The action may be run twice: see `undo_interrupted_write`.
         """
 
-    def make_way(self) -> None:
-        """Undo the write that the caller, as a signal handler, has interrupted, if there is one.
+    def undo_interrupted_write(self) -> None:
+        """If the caller is a signal handler that interrupted a write, roll that write back.
 
-        It holds the lock that the handler needs. It starts again when the handler has returned.
+        The write has the lock that the handler needs. It starts again when the handler returns.
         """
 
-def holding(
+def call_with_lock(
     lock: AbstractContextManager[Any], action: Callable[[*_Args], _T], /, *args: *_Args
 ) -> _T:
-    """Run an action with a lock held."""
+    """Run an action with a lock held. Unlike with Python's `with`, Ctrl-C cannot leak the lock."""
 
-def apart(action: Callable[[], _T], /, cancel: Callable[[], object] | None = None) -> _T:
+def call_on_new_thread(
+    action: Callable[[], _T], /, cancel: Callable[[], object] | None = None
+) -> _T:
     """Run an action on a thread of its own, where no signal is handled.
 
     An interrupt calls `cancel`, and is raised once the action has ended.

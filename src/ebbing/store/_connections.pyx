@@ -15,7 +15,7 @@ from ebbing.store import schema
 
 # The cursor of each write that is under way, by its thread and file.
 cdef dict _writes = {}
-cdef object _AGAIN = object()
+cdef object _UNDONE = object()  # the result of a write that a signal handler rolled back
 
 
 @cython.final
@@ -23,14 +23,14 @@ cdef class Connections:
     cdef readonly object file
     cdef list idle
     cdef bint is_closed
-    cdef object queue  # threads would otherwise poll SQLite's lock, and some would starve
+    cdef object write_lock  # without it, threads would poll SQLite's lock and some would starve
 
     def __cinit__(self, file):
         self.file = file
-        self.queue = RLock()
+        self.write_lock = RLock()
         self.idle = [schema.open_file(file)]
         try:
-            self.read(id)  # makes or upgrades the tables
+            self.read(lambda db: None)  # any call first makes or upgrades the tables
         except BaseException as error:
             self.close()
             if getattr(error, "sqlite_errorname", "").startswith("SQLITE_READONLY"):
@@ -57,47 +57,47 @@ cdef class Connections:
         return self.write(action, *args)
 
     def write(self, action, /, *args, wait=schema.LOCK_WAIT_SECONDS, durable=True):
-        self.make_way()
-        has_turn = self.queue.acquire(timeout=wait)
+        self.undo_interrupted_write()
+        has_turn = self.write_lock.acquire(timeout=wait)
         try:
             result = self._attempt(action, args, wait, durable)
-            if result is _AGAIN:  # where a signal that keeps coming cannot undo it once more
-                return apart(partial(self._attempt, action, args, wait, durable))
+            if result is _UNDONE:  # retry on a thread that no signal handler can interrupt
+                return call_on_new_thread(partial(self._attempt, action, args, wait, durable))
             return result
         finally:
             if has_turn:
-                self.queue.release()
+                self.write_lock.release()
 
-    def make_way(self):
+    def undo_interrupted_write(self):
         db = _writes.pop((get_ident(), self.file), None)
         if db is not None:
             db.close()
             db.connection.rollback()
 
     def _attempt(self, action, args, wait, durable):
-        place = get_ident(), self.file
-        is_usual = durable and wait == schema.LOCK_WAIT_SECONDS
+        writer = get_ident(), self.file
+        is_default = durable and wait == schema.LOCK_WAIT_SECONDS
         connection = self.take()
         db = connection.cursor()
         try:
-            if not is_usual:
+            if not is_default:
                 _configure(connection, wait, durable)
             db.execute("BEGIN IMMEDIATE")
-            _writes[place] = db
+            _writes[writer] = db
             try:
                 if not self.is_current(db):
                     schema.upgrade(db, self.file)
                 result = action(db, *args)
             except ProgrammingError:
-                if place in _writes:
+                if writer in _writes:
                     raise
-            if place not in _writes:
-                return _AGAIN
+            if writer not in _writes:
+                return _UNDONE
             db.execute("COMMIT")
             return result
         finally:
-            _writes.pop(place, None)
-            self.give_back(connection, db, is_usual)
+            _writes.pop(writer, None)
+            self.give_back(connection, db, is_default)
 
     cdef bint is_current(self, db) except -1:
         """A restored backup, or a later release, can change the schema of an open file."""
@@ -111,10 +111,10 @@ cdef class Connections:
         except IndexError:
             return schema.connect(self.file)
 
-    cdef give_back(self, connection, db, bint is_usual=True):
+    cdef give_back(self, connection, db, bint is_default=True):
         db.close()  # a query that was not read to its end would keep its snapshot
         connection.rollback()
-        if not is_usual:
+        if not is_default:
             _configure(connection, schema.LOCK_WAIT_SECONDS, True)
         if self.is_closed:
             connection.close()
@@ -127,12 +127,12 @@ cdef _configure(connection, wait, bint durable):
     connection.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
 
 
-def holding(lock, action, /, *args):
+def call_with_lock(lock, action, /, *args):
     with lock:
         return action(*args)
 
 
-def apart(action, /, cancel=None):
+def call_on_new_thread(action, /, cancel=None):
     results, errors, running = [], [], Lock()
 
     def work():

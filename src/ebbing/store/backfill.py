@@ -3,6 +3,8 @@
 from sqlite3 import Cursor
 from typing import Any
 
+from ebbing.store.records import every_version
+
 # What must differ for a write to make a version.
 CONTENT = "memory_type, tier, text, embedding"
 
@@ -12,30 +14,24 @@ def backfill(db: Cursor, values: dict[str, Any]) -> None:
 
     `values` holds its address, `created_at` and content.
     """
-    values["id"], current, since = db.execute(
+    values["id"], current, current_since = db.execute(
         "SELECT id, version, created_at FROM memories WHERE address = :address", values
     ).fetchone()
-    db.execute(
-        "UPDATE memories SET evicted_at = NULL WHERE id = :id AND evicted_at IS NOT NULL", values
-    )
-    before = _version_before(db, values)
-    if before is None:
+    db.execute("UPDATE memories SET evicted_at = NULL WHERE id = :id", values)
+    if (before := _version_before(db, values)) is None:
         return
 
-    # Each rise in `version` copies the current one to the ancestors.
-    if (
-        since <= values["created_at"]
-    ):  # the current text was there before this one, and again after it
-        db.execute(
-            "UPDATE memories SET version = version + 1, created_at = repeated_at WHERE id = :id",
-            values,
-        )
+    # Whenever `version` rises, a trigger copies the current version to `ancestors`.
+    if current_since <= values["created_at"]:
+        # The current text was written before this one and repeated after it: split it in two.
+        split = "UPDATE memories SET version = version + 1, created_at = repeated_at WHERE id = :id"
+        db.execute(split, values)
         current += 1
     values |= {"current": current, "version": before + 1}
     for statement in (
         "UPDATE memories SET version = version + 1 WHERE id = :id",
         "DELETE FROM ancestors WHERE memory_id = :id AND version = :current",
-        # In two steps, since the key must be unique after each row.
+        # Renumber through negative numbers, since SQLite checks uniqueness after each row.
         "UPDATE ancestors SET version = -version WHERE memory_id = :id AND version >= :version",
         "UPDATE ancestors SET version = 1 - version WHERE memory_id = :id AND version < 0",
         f"INSERT INTO ancestors (memory_id, version, created_at, {CONTENT})"
@@ -45,13 +41,9 @@ def backfill(db: Cursor, values: dict[str, Any]) -> None:
 
 
 def _version_before(db: Cursor, values: dict[str, Any]) -> int | None:
-    """Return the version that a backfill follows, or 0, or None if it repeats one next to it."""
+    """Return the version just before this date (0 if none), or None if a neighbour is identical."""
     columns = f"version, created_at, ({CONTENT}) = (:memory_type, :tier, :text, :embedding)"
-    db.execute(
-        f"SELECT {columns} FROM ancestors WHERE memory_id = :id"
-        f" UNION ALL SELECT {columns} FROM memories WHERE id = :id ORDER BY version DESC",
-        values,
-    )
+    db.execute(f"{every_version(columns)} DESC", values)
     before, is_repeat = 0, False
     for version, created_at, is_same in db:
         if created_at > values["created_at"]:

@@ -7,19 +7,17 @@ from contextlib import closing
 from pathlib import Path
 
 from ebbing.store import records, schema
-from ebbing.store._connections import Connections, apart
+from ebbing.store._connections import Connections, call_on_new_thread
 
-# For so long, emptying the log waits for readers of older snapshots. Writers wait meanwhile.
+# Emptying the log waits this long for readers of older snapshots, and writers wait with it.
 READER_WAIT_SECONDS = 5
 
 log = logging.getLogger("ebbing.store")
 
 
-def delete(db: sqlite3.Cursor, client: str, keys: list[str]) -> None:
-    for key in dict.fromkeys(keys):
-        address = records.address_of(client, key)
-        if not db.execute("DELETE FROM memories WHERE address = ?", [address]).rowcount:
-            raise records.unknown(client, key)
+def delete(db: sqlite3.Cursor, client: str, key: records.KeyOrKeys) -> None:
+    for each in [key] if isinstance(key, str) else dict.fromkeys(key):
+        db.execute("DELETE FROM memories WHERE id = ?", [records.id_of(db, client, each)])
 
 
 def delete_client(db: sqlite3.Cursor, client: str) -> int:
@@ -36,7 +34,7 @@ def erase(connections: Connections) -> None:
     """
     query = "SELECT value FROM settings WHERE name = 'unerased'"
     if mark := connections.read(lambda db: db.execute(query).fetchone()):
-        apart(lambda: _rewrite(connections.file))
+        call_on_new_thread(lambda: _rewrite(connections.file))
         done = "DELETE FROM settings WHERE name = 'unerased' AND value = ?"
         connections.write(lambda db: db.execute(done, mark))
 
@@ -50,7 +48,7 @@ def erase_or_warn(connections: Connections) -> None:
 
 def _rewrite(file: Path) -> None:
     with closing(schema.connect(file)) as connection:
-        _empty_log(connection, file)  # or each try that a reader blocks would add a whole copy
+        _empty_log(connection, file)  # fail now if blocked, before VACUUM fills the log
         connection.executescript("PRAGMA temp_store = FILE; VACUUM")
         _empty_log(connection, file)
 
@@ -58,7 +56,7 @@ def _rewrite(file: Path) -> None:
 def _empty_log(connection: sqlite3.Connection, file: Path) -> None:
     deadline = time.monotonic() + READER_WAIT_SECONDS
     connection.execute(f"PRAGMA busy_timeout = {int(READER_WAIT_SECONDS * 1000)}")
-    # SQLite gives up at once if another connection is at the same job.
+    # SQLite does not wait if another connection is also running a checkpoint, so try again.
     while connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
         if time.monotonic() > deadline:
             raise TimeoutError(

@@ -1,8 +1,10 @@
 """What the store returns, how it names a memory, and the queries that list memories."""
 
 import json
-from collections.abc import Sequence
+import sys
+from collections.abc import Iterator, Sequence, Set
 from datetime import UTC, datetime
+from itertools import islice
 from sqlite3 import Cursor
 from typing import Any, NamedTuple
 from urllib.parse import quote
@@ -10,8 +12,14 @@ from urllib.parse import quote
 import numpy as np
 from numpy.typing import NDArray
 
+from ebbing.inputs.column import to_list
+from ebbing.inputs.containers import column_or_none
 from ebbing.inputs.errors import located
+from ebbing.inputs.fields import Columns
+from ebbing.inputs.times import as_datetime
+from ebbing.ranking.rerank import rerank
 
+KeyOrKeys = str | list[str]
 COMPONENT = np.dtype("<f4")
 # The file keeps times as epoch seconds.
 DAY = 86_400
@@ -69,13 +77,16 @@ def read_text(value: Any, name: str, row: int | None = None, *, may_be_empty: bo
     return value
 
 
+def read_key_or_keys(key: Any) -> KeyOrKeys:
+    many = column_or_none(list(key) if isinstance(key, Set) else key, "key")
+    if many is None:
+        return read_text(key, "key")
+    return [read_text(each, "key", row) for row, each in enumerate(to_list(many))]
+
+
 def prefix_of(client: str) -> str:
-    """Return how the addresses of a client's memories start; the rest is the key."""
+    """A memory's address is ``client/key``. Return the part before the key."""
     return quote(read_text(client, "client"), safe="") + "/"
-
-
-def address_of(client: str, key: str) -> str:
-    return prefix_of(client) + read_text(key, "key")
 
 
 def key_of(address: str) -> str:
@@ -87,77 +98,87 @@ def column_names(db: Cursor) -> list[str]:
     return [name for name, *_ in db.description]
 
 
+def id_of(db: Cursor, client: str, key: str) -> Any:
+    return column_by_address(db, client, read_text(key, "key"), "id").popitem()[1]
+
+
 def memory(db: Cursor, client: str, key: str) -> Memory:
-    found = _memories(db, "address = ?", [address_of(client, key)])
-    if not found:
-        raise unknown(client, key)
-    return found[0]
+    return with_id(db, id_of(db, client, key))
+
+
+def column_by_address(db: Cursor, client: str, key: KeyOrKeys, column: str) -> dict[str, Any]:
+    """Read a column for some keys. One unknown key is an error, but in a list it is passed over."""
+    prefix, query = prefix_of(client), f"SELECT address, {column} FROM memories WHERE address = ?"
+    keys = [key] if isinstance(key, str) else key
+    found = dict(row for each in keys for row in db.execute(query, [prefix + each]))
+    if isinstance(key, str) and not found:
+        raise KeyError(f"client {client!r} has no memory {key!r}")
+    return found
 
 
 def with_id(db: Cursor, memory_id: int) -> Memory:
-    return _memories(db, "id = ?", [memory_id])[0]
+    return next(_memories(db, "id = ?", [memory_id]))
 
 
 def newest(
     db: Cursor, client: str, memory_type: str, now: float, k: int, only: str = "true"
 ) -> list[Memory]:
-    """List live memories of a type that meet a condition. A negative `k` is no limit."""
-    where = f"client = ? AND memory_type = ? AND {_IS_LIVE} AND {only}"
-    order = "ORDER BY created_at DESC, id DESC LIMIT ?"
-    return _memories(db, f"{where} {order}", [client, memory_type, now, k])
+    """List the newest `k` live memories of a type, of those that meet the SQL condition `only`."""
+    where = f"client = ? AND memory_type = ? AND evicted_at IS NULL AND {only}"
+    found = _memories(db, f"{where} ORDER BY created_at DESC, id DESC", [client, memory_type])
+    return _first_current(found, now, k)
 
 
 def last_completed(db: Cursor, client: str, now: float, k: int) -> list[Memory]:
-    where = f"client = ? AND completed_at IS NOT NULL AND {_IS_LIVE}"
-    return _memories(db, f"{where} ORDER BY completed_at DESC LIMIT ?", [client, now, k])
+    where = "client = ? AND completed_at IS NOT NULL AND evicted_at IS NULL"
+    return _first_current(_memories(db, f"{where} ORDER BY completed_at DESC", [client]), now, k)
 
 
 def tombstones(db: Cursor, client: str) -> list[Memory]:
     where = "client = ? AND evicted_at IS NOT NULL ORDER BY evicted_at DESC, id DESC"
-    return _memories(db, where, [client])
+    return list(_memories(db, where, [client]))
+
+
+def every_version(columns: str) -> str:
+    """Return a query for some columns of each version of the memory `:id`, oldest first."""
+    earlier = f"SELECT {columns} FROM ancestors WHERE memory_id = :id"
+    return f"{earlier} UNION ALL SELECT {columns} FROM memories WHERE id = :id ORDER BY version"
 
 
 def versions(db: Cursor, client: str, key: str) -> list[Version]:
-    columns = "version, text, memory_type, tier, created_at, embedding"
-    rows = db.execute(
-        f"SELECT {columns} FROM ancestors"
-        " WHERE memory_id = (SELECT id FROM memories WHERE address = :at)"
-        f" UNION ALL SELECT {columns} FROM memories WHERE address = :at ORDER BY version",
-        {"at": address_of(client, key)},
-    ).fetchall()
-    if not rows:
-        raise unknown(client, key)
+    rows = db.execute(every_version(", ".join(Version._fields)), {"id": id_of(db, client, key)})
     return [
-        Version(
-            version=version,
-            text=text,
-            memory_type=memory_type,
-            tier=tier,
-            created_at=datetime.fromtimestamp(created_at, UTC),
-            embedding=np.frombuffer(embedding, COMPONENT),
-        )
-        for version, text, memory_type, tier, created_at, embedding in rows
+        Version._make([*rest, datetime.fromtimestamp(at, UTC), np.frombuffer(blob, COMPONENT)])
+        for *rest, at, blob in rows
     ]
 
 
-def unknown(client: str, key: str) -> KeyError:
-    return KeyError(f"client {client!r} has no memory {key!r}")
-
-
-_IS_LIVE = "evicted_at IS NULL AND (expires_at IS NULL OR expires_at > ?)"
 _SELECTED = ", ".join("address" if name == "key" else name for name in Memory._fields)
 _TIMES = [name for name in Memory._fields if name.endswith("_at")]
+# With equal similarities and no decay, `rerank` only drops memories, and keeps the others' order.
+_EQUALLY_SIMILAR = Columns(similarity=lambda _: 1.0, expires_at="expires_at")
 
 
-def _memories(db: Cursor, where: str, values: Sequence[Any]) -> list[Memory]:
-    found = []
-    for row in db.execute(f"SELECT {_SELECTED} FROM memories WHERE {where}", values):
-        fields = dict(zip(Memory._fields, row, strict=True))
-        for name in _TIMES:
-            if fields[name] is not None:
-                fields[name] = datetime.fromtimestamp(fields[name], UTC)
-        eviction = fields["evicted_at"] and fields["eviction"]
-        fields["eviction"] = json.loads(eviction) if eviction else None
-        fields["key"], fields["pinned"] = key_of(fields["key"]), bool(fields["pinned"])
-        found.append(Memory._make(fields.values()))
-    return found
+def _first_current(memories: Iterator[Memory], now: float, k: int) -> list[Memory]:
+    """Return the first `k` memories that ranking would not drop, reading few more than that."""
+    current: list[Memory] = []
+    size = k
+    while len(current) < k and (some := list(islice(memories, min(size, sys.maxsize)))):
+        hits = rerank(some, decay=None, now=as_datetime(now), columns=_EQUALLY_SIMILAR)
+        current += [hit.item for hit in hits]
+        size *= 2
+    return current[:k]
+
+
+def _memories(db: Cursor, where: str, values: Sequence[Any]) -> Iterator[Memory]:
+    return map(_as_memory, db.execute(f"SELECT {_SELECTED} FROM memories WHERE {where}", values))
+
+
+def _as_memory(row: Sequence[Any]) -> Memory:
+    fields = dict(zip(Memory._fields, row, strict=True))
+    for name in _TIMES:
+        fields[name] = fields[name] and datetime.fromtimestamp(fields[name], UTC)
+    eviction = fields["evicted_at"] and fields["eviction"]
+    fields["eviction"] = json.loads(eviction) if eviction else None
+    fields["key"], fields["pinned"] = key_of(fields["key"]), bool(fields["pinned"])
+    return Memory._make(fields.values())

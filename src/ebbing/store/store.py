@@ -1,33 +1,34 @@
 """`Store`: the public face of the reference backend."""
 
 import json
-from collections.abc import Collection, Mapping
+import sys
+from collections.abc import Callable, Collection, Mapping
 from os import PathLike
 from pathlib import Path
 from types import EllipsisType
-from typing import Any, Self
+from typing import Any, Self, Unpack
 
-from ebbing.inputs.column import to_list
-from ebbing.inputs.containers import column_or_none
 from ebbing.inputs.hints import Many, Time
+from ebbing.inputs.ids import read_ids
 from ebbing.inputs.names import normalize_name
 from ebbing.inputs.parameters import read_count
-from ebbing.inputs.times import as_datetime, read_now
+from ebbing.inputs.times import read_now
 from ebbing.inputs.vectors import read_query
-from ebbing.ranking.briefing import Briefing, briefing
+from ebbing.ranking.briefing import Briefing
 from ebbing.ranking.policy import Decay
 from ebbing.retention.params import DecayParams, weights_of
 from ebbing.store import accesses, clients, due, erasing, records, schema, writes
 from ebbing.store._connections import Connections
 from ebbing.store.batch import read_batch, read_seconds
-from ebbing.store.records import Memory, StoreHit, Version, address_of, read_text
+from ebbing.store.records import Memory, StoreHit, Version, prefix_of, read_key_or_keys, read_text
 from ebbing.store.searching import Searcher
 from ebbing.store.sweeper import Sweeper
 from ebbing.sweep.decision import Decision
-from ebbing.sweep.options import SweepOptions
+from ebbing.sweep.options import Limits
 from ebbing.sweep.plan import SweepPlan
+from ebbing.sweep.run import require_hooks
 
-# For so long, closing waits for a locked file in order to save the accesses of searches.
+# If the file is locked, `close` waits this long to save the accesses of searches.
 _CLOSE_WAIT_SECONDS = 1
 
 
@@ -56,9 +57,7 @@ class Store:
         max_index_bytes = read_count(max_index_bytes, "max_index_bytes")
         directory = Path(path).expanduser().resolve()
         if directory.is_file():
-            raise ValueError(
-                f"{directory} is a file, not an Ebbing store; pass a store's directory"
-            )
+            raise ValueError(f"{directory} is a file, not an Ebbing store; pass a directory")
         directory.mkdir(parents=True, exist_ok=True)
         return cls(directory / schema.FILE_NAME, max_index_bytes)
 
@@ -147,13 +146,10 @@ class Store:
         self, memory_type: str, *, client: str = "default", k: int | None = None
     ) -> list[Memory]:
         """List the live memories of a type, newest first and with no decay."""
-        return self._connections.read(
-            records.newest,
-            read_text(client, "client"),
-            normalize_name(read_text(memory_type, "memory_type")),
-            read_now(None) / 1e6,
-            -1 if k is None else read_count(k, "k"),
-        )
+        client, name = read_text(client, "client"), read_text(memory_type, "memory_type")
+        k = sys.maxsize if k is None else read_count(k, "k")
+        now = read_now(None)
+        return self._connections.read(records.newest, client, normalize_name(name), now, k)
 
     def tombstones(self, *, client: str = "default") -> list[Memory]:
         """List the memories that were evicted and can still be restored, latest eviction first."""
@@ -182,21 +178,14 @@ class Store:
         """
         if actor is not None and actor is not ...:
             read_text(actor, "actor")
-        options: dict[str, Any] = {
-            "k": k,
-            "memory_types": memory_types,
-            "since": since,
-            "until": until,
-        }
-        if decay is not ...:
-            options["decay"] = decay
-        found = self._searcher.search(
-            read_text(client, "client"), embedding, read_now(now), actor, options
-        )
+        options: dict[str, Any] = {} if decay is ... else {"decay": decay}
+        options |= {"k": k, "memory_types": memory_types, "since": since, "until": until}
+        client, instant = read_text(client, "client"), read_now(now)
+        found = self._searcher.search(client, embedding, instant, actor, options)
         if actor is ...:
-            self._backlog.add(found.accesses)
-        elif actor and found.accesses:
-            self._connections.write(accesses.record, found.accesses, actor)
+            self._backlog.add(found.to_record, instant)
+        elif actor and found.to_record:
+            self._connections.write(accesses.record, found.to_record, actor, instant)
         return found.hits
 
     def briefing(
@@ -213,23 +202,25 @@ class Store:
         Each entry's `item` is a dict with the memory's `key`. No access is recorded. See
         `ebbing.briefing`.
         """
-        instant, k = read_now(now), read_count(k, "k")
-        items, decay = self._searcher.candidates(read_text(client, "client"), embedding, instant, k)
-        return briefing(
-            items, k=k, now=as_datetime(instant), decay=decay, completed_days=completed_days
-        )
+        client, k = read_text(client, "client"), read_count(k, "k")
+        return self._searcher.briefing(client, embedding, read_now(now), k, completed_days)
 
     def record_access(
         self,
-        key: str,
+        key: str | Many,
         *,
         actor: str = accesses.DEFAULT_ACTOR,
         client: str = "default",
         now: Time | None = None,
-    ) -> bool:
-        """Note a use of a memory, and return whether it counted: once a minute for each actor."""
-        actor, seconds = read_text(actor, "actor"), read_seconds(now).item()
-        return self._connections.write(accesses.record_one, client, key, actor, seconds)
+    ) -> Any:
+        """Note a use of a memory, and return whether it counted: once a minute for each actor.
+
+        Given a list, it passes over unknown keys and returns an array of those that counted.
+        """
+        key, actor = read_key_or_keys(key), read_text(actor, "actor")
+        instant = round(read_seconds(now).item() * 1e6)
+        counted = self._connections.write(accesses.record_keys, client, key, actor, instant)
+        return bool(counted) if isinstance(key, str) else read_ids(counted, "key")
 
     def feedback(self, key: str, feedback: str, *, client: str = "default") -> float:
         """Rate a memory with a `Feedback`, and return its new salience."""
@@ -237,11 +228,11 @@ class Store:
 
     def pin(self, key: str, *, client: str = "default") -> None:
         """Keep a memory from decaying in searches and briefings, and from being swept."""
-        self._connections.write(writes.pin, client, key, True)
+        self._connections.write(writes.set_column, client, key, "pinned", True)
 
     def unpin(self, key: str, *, client: str = "default") -> None:
         """Undo `pin`."""
-        self._connections.write(writes.pin, client, key, False)
+        self._connections.write(writes.set_column, client, key, "pinned", False)
 
     def complete(self, key: str, *, client: str = "default", now: Time | None = None) -> None:
         """Mark a commitment done. It leaves searches, and briefings tick it off for a while."""
@@ -251,15 +242,12 @@ class Store:
         self, overrides: Mapping[str, Mapping[str, float]], *, client: str = "default"
     ) -> None:
         """Replace a client's overrides, given as `DecayTable.with_overrides` takes them."""
-        self._connections.write(
-            clients.save_overrides, read_text(client, "client"), clients.read_overrides(overrides)
-        )
+        self._connections.write(clients.save_overrides, read_text(client, "client"), overrides)
 
     def decay_overrides(self, *, client: str = "default") -> dict[str, dict[str, float]]:
         """Return what `set_decay_overrides` saved."""
         saved = self._connections.read(clients.load_overrides, read_text(client, "client"))
-        overrides: dict[str, dict[str, float]] = json.loads(saved)
-        return overrides
+        return dict(json.loads(saved))
 
     @property
     def params(self) -> DecayParams:
@@ -283,12 +271,10 @@ class Store:
             If the memory is deleted, but another connection's open transaction keeps its text
             from being erased. Call again when that has ended.
         """
-        many = column_or_none(key, "key")
-        keys = [read_text(each, "key") for each in ([key] if many is None else to_list(many))]
         try:
-            self._connections.write(erasing.delete, read_text(client, "client"), keys)
+            self._connections.write(erasing.delete, client, read_key_or_keys(key))
         except KeyError:
-            erasing.erase(self._connections)  # an earlier call may have got no further
+            erasing.erase(self._connections)  # an earlier call may have deleted but not erased
             raise
         erasing.erase(self._connections)
 
@@ -303,34 +289,50 @@ class Store:
         self,
         *,
         apply: bool = False,
+        client: str | None = None,
         now: Time | None = None,
-        max_evict_fraction: float = SweepOptions.max_evict_fraction,
-        idle_days: float = SweepOptions.idle_days,
+        params: DecayParams | None = None,
+        on_evict: Callable[[list[Decision]], object] | None = None,
+        on_purge: Callable[[list[str]], object] | None = None,
+        **limits: Unpack[Limits],
     ) -> SweepPlan:
-        """Preview or apply a sweep of every client. The plan's ids read ``client/key``.
+        """Preview or apply a sweep of one `client` or of all. The plan's ids read ``client/key``.
 
         The guards judge each client on its own. A tombstone keeps the reason, score and parameters
-        of its eviction. A purge deletes and erases as `forget` does. See `ebbing.sql.sweep`.
+        of its eviction. A purge deletes and erases as `forget` does.
+
+        `params` stands in for the store's own in this call, and the limits are `plan_sweep`'s.
+        ``on_evict(decisions)`` and ``on_purge(ids)`` run before each batch's commit, and an error
+        undoes the batch. They run on the sweep's own thread, and must not write to the store.
         """
+        require_hooks(on_evict, on_purge)
+        match = None if client is None else {"client": read_text(client, "client")}
         self._backlog.save(schema.LOCK_WAIT_SECONDS if apply else 0)
-        plan = self._sweeper.sweep(
-            self.params,
-            apply=apply,
-            now=now,
-            max_evict_fraction=max_evict_fraction,
-            idle_days=idle_days,
-        )
+        options = {"apply": apply, "match": match, "now": now, **limits}
+        plan = self._sweeper.sweep(params, on_evict, on_purge, options)
         if apply:
             erasing.erase_or_warn(self._connections)
         return plan
 
-    def restore(self, key: str, *, client: str = "default", now: Time | None = None) -> bool:
-        """Bring a tombstone back, without a past expiry. Returns false if it was live already."""
-        updated_at = self.get(key, client=client).updated_at.timestamp()
-        seconds = max(read_seconds(now).item(), updated_at)
-        return self._sweeper.restore(address_of(client, key), self.params, seconds)
+    def restore(self, key: str | Many, *, client: str = "default", now: Time | None = None) -> Any:
+        """Bring a tombstone back, without a past expiry. Returns false if it was live already.
 
-    def explain(self, key: str, *, client: str = "default", now: Time | None = None) -> Decision:
-        """Say when a memory will be forgotten, or why it was."""
+        Given a list, it passes over unknown keys and returns an array of those that it restored.
+        """
+        key, seconds = read_key_or_keys(key), read_seconds(now).item()
+        updated_at = self._connections.read(records.column_by_address, client, key, "updated_at")
+        restored = self._sweeper.restore(updated_at, seconds)
+        return bool(restored) if isinstance(key, str) else read_ids(restored, "key")
+
+    def explain(
+        self,
+        key: str,
+        *,
+        client: str = "default",
+        now: Time | None = None,
+        params: DecayParams | None = None,
+        **limits: Unpack[Limits],
+    ) -> Decision:
+        """Say when a memory will be forgotten, or why it was. The options are the sweep's."""
         eviction = self.get(key, client=client).eviction
-        return self._sweeper.explain(address_of(client, key), self.params, now, eviction)
+        return self._sweeper.explain(prefix_of(client) + key, eviction, now, params, limits)

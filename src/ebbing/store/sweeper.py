@@ -10,11 +10,13 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from ebbing.inputs.fields import Columns
 from ebbing.retention.explain import explain
-from ebbing.retention.params import DecayParams
-from ebbing.store._connections import Connections, apart
+from ebbing.retention.params import DecayParams, weights_of
+from ebbing.store._connections import Connections, call_on_new_thread
 from ebbing.store.due import load_params
+from ebbing.store.records import key_of
 from ebbing.store.schema import connect
 from ebbing.sweep.decision import Decision
+from ebbing.sweep.options import Limits, read_options
 from ebbing.sweep.plan import SweepPlan
 
 if TYPE_CHECKING:
@@ -31,6 +33,8 @@ _COLUMNS = Columns(
 )
 _EVEN_IF_NOT_DUE = dataclasses.replace(_COLUMNS, due_at=None)
 _SCORED = ("age_days", "access_count", "days_since_access", "salience", "distinct_actors")
+# `max_live` can evict a row that is not due, and only rows that are due are purged later.
+_EVICT = "UPDATE memories SET eviction = ?, due_at = min(due_at, evicted_at) WHERE address = ?"
 
 
 class Sweeper:
@@ -44,40 +48,58 @@ class Sweeper:
         if self._engine:
             self._engine.pool.dispose()
 
-    def sweep(self, params: DecayParams, **options: Any) -> SweepPlan:
+    def sweep(
+        self,
+        given: DecayParams | None,
+        on_evict: Callable[[list[Decision]], object] | None,
+        on_purge: Callable[[list[str]], object] | None,
+        options: dict[str, Any],
+    ) -> SweepPlan:
         import ebbing.sql as sql
 
-        def check_params(_: object, connection: "sa.Connection") -> None:
+        params = self._params(given)
+        # `due_at` follows from the store's own parameters, so others must look at every row.
+        columns = _COLUMNS if given is None else _EVEN_IF_NOT_DUE
+
+        def check_params(connection: "sa.Connection") -> None:
             driver: Any = connection.connection.dbapi_connection
-            if load_params(driver.cursor()) != params:
-                raise RuntimeError(
-                    "the retention parameters changed during the sweep; run it again"
-                )
+            if given is None and load_params(driver.cursor()) != params:
+                raise RuntimeError("the store's parameters changed during the sweep; run it again")
 
-        def record(decisions: list[Decision], connection: "sa.Connection") -> None:
-            check_params(decisions, connection)
-            connection.exec_driver_sql(
-                "UPDATE memories SET eviction = ? WHERE address = ?",
-                [(json.dumps(_eviction(each)), each.id) for each in decisions],
-            )
+        def evicted(decisions: list[Decision], connection: "sa.Connection") -> None:
+            check_params(connection)
+            evictions = [(json.dumps(_eviction(each)), each.id) for each in decisions]
+            connection.exec_driver_sql(_EVICT, evictions)
+            if on_evict:
+                on_evict(decisions)
 
-        hooks = {"on_evict": record, "on_purge": check_params}
-        return self._call(sql.sweep, params=params, columns=_COLUMNS, **hooks, **options)
+        def purged(addresses: list[str], connection: "sa.Connection") -> None:
+            check_params(connection)
+            if on_purge:
+                on_purge(addresses)
 
-    def restore(self, address: str, params: DecayParams, now: float) -> bool:
+        hooks = {"on_evict": evicted, "on_purge": purged}
+        return self._call(sql.sweep, params=params, columns=columns, **hooks, **options)
+
+    def restore(self, updated_at: dict[str, float], now: float) -> list[str]:
+        """Restore memories, given as each address's last update, which never moves back."""
         import ebbing.sql as sql
 
-        restored = self._call(sql.restore, [address], now=now, params=params, columns=_COLUMNS)
-        return len(restored) > 0
+        by_time: dict[float, list[str]] = {}
+        for address, seconds in updated_at.items():
+            by_time.setdefault(max(now, seconds), []).append(address)
+        restore = partial(self._call, sql.restore, params=self._params(None), columns=_COLUMNS)
+        return [key_of(each) for at, some in by_time.items() for each in restore(some, now=at)]
 
     def explain(
-        self, address: str, params: DecayParams, now: Any, eviction: dict[str, Any] | None
+        self, address: str, eviction: Any, now: Any, given: DecayParams | None, limits: Limits
     ) -> Decision:
         import ebbing.sql as sql
 
-        decision = self._call(
-            sql.explain, address, now=now, params=params, columns=_EVEN_IF_NOT_DUE
-        )
+        options = {"now": now, "params": self._params(given), "columns": _EVEN_IF_NOT_DUE}
+        # The other limits are checked, but do not bear on a single memory.
+        protect_days = read_options(**options, **limits).protect_days
+        decision = self._call(sql.explain, address, protect_days=protect_days, **options)
         if eviction is None or decision.eviction is None:
             return decision
         scored = {name: eviction[name] for name in _SCORED}
@@ -87,11 +109,13 @@ class Sweeper:
             explanation=explain(**scored, params=DecayParams.from_dict(eviction["params"])),
         )
 
-    def _call(self, call: Callable[..., T], *args: Any, **options: Any) -> T:
-        """Run on another thread, since an interrupt can leave the locks of SQLAlchemy held.
+    def _params(self, given: DecayParams | None) -> DecayParams:
+        params = self._connections.read(load_params) if given is None else given
+        weights_of(params)  # refuses a mapping of tiers: searches keep only episodic memories warm
+        return params
 
-        A signal handler that writes can then also wait for a batch to end.
-        """
+    def _call(self, call: Callable[..., T], *args: Any, **options: Any) -> T:
+        """Call `ebbing.sql` on another thread, since Ctrl-C could leave SQLAlchemy's locks held."""
         cancelled = Event()
 
         def run() -> T:
@@ -99,8 +123,8 @@ class Sweeper:
             engine = self._engine.execution_options(cancelled=cancelled)
             return call(engine, "memories", *args, **options)
 
-        self._connections.make_way()
-        return apart(run, cancelled.set)
+        self._connections.undo_interrupted_write()
+        return call_on_new_thread(run, cancelled.set)
 
 
 def _engine_for(file: Path) -> "sa.Engine":
@@ -119,7 +143,5 @@ def _stop_if_cancelled(connection: "sa.Connection", *_: object) -> None:
 
 
 def _eviction(decision: Decision) -> dict[str, Any]:
-    values = decision.to_dict()
-    return {"reason": decision.cause} | {
-        name: values[name] for name in ("score", "params", *_SCORED)
-    }
+    values = decision.to_dict() | {"reason": decision.cause}
+    return {name: values[name] for name in ("reason", "score", "params", *_SCORED)}

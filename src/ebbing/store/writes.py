@@ -3,7 +3,7 @@
 import json
 from itertools import groupby, islice, repeat
 from sqlite3 import Cursor
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 import numpy as np
 
@@ -13,35 +13,15 @@ from ebbing.store.backfill import CONTENT, backfill
 from ebbing.store.batch import Batch
 from ebbing.sweep.options import DECAYING_TIER
 
-Kind = Literal["new", "rewrite", "backfill"]
-
-
-class MemoryRow(NamedTuple):
-    """The columns that a write gives."""
-
-    address: str
-    client: str
-    memory_type: str
-    tier: str
-    text: str
-    embedding: Any
-    created_at: float
-    updated_at: float
-    expires_at: float | None
-    due_at: float
-
+WriteKind = Literal["new", "rewrite", "backfill"]
 
 _DIFFERS = (
     f"({CONTENT}) != (excluded.memory_type, excluded.tier, excluded.text, excluded.embedding)"
 )
 _LAST_WRITTEN = "max(created_at, coalesce(repeated_at, 0))"
-_COLUMNS = MemoryRow._fields
-_INTO = f"INTO memories ({', '.join(_COLUMNS)}) VALUES ({', '.join('?' * len(_COLUMNS))})"
-# An error undoes the whole transaction, so SQLite need not copy pages to undo each row alone.
-_INSERT = f"INSERT OR FAIL {_INTO}"
-# A rewrite answers a bad rating, so it takes one back; accesses and a pin belong to the key.
+# A changed or revived memory loses a bad rating, and keeps its accesses and its pin.
 _UPSERT = f"""
-    INSERT {_INTO} ON CONFLICT (address) DO UPDATE SET
+    INSERT {{into}} ON CONFLICT (address) DO UPDATE SET
         version = version + ({_DIFFERS}),
         created_at = CASE WHEN {_DIFFERS} THEN excluded.created_at ELSE created_at END,
         repeated_at = CASE WHEN NOT {_DIFFERS} THEN excluded.created_at END,
@@ -78,29 +58,31 @@ def write(db: Cursor, client: str, batch: Batch) -> None:
         "expires_at": batch.expiries,
         "due_at": due_at,
     }
-    rows = zip(*[columns[name] for name in _COLUMNS], strict=False)
-    upsert = _UPSERT.format(default_salience=params.salience_default)
+    rows = zip(*columns.values(), strict=False)
+    into = f"INTO memories ({', '.join(columns)}) VALUES ({', '.join('?' * len(columns))})"
+    # OR FAIL spares SQLite the work of making each row undoable. Any error undoes the whole batch.
+    insert = f"INSERT OR FAIL {into}"
+    upsert = _UPSERT.format(into=into, default_salience=params.salience_default)
     kinds = _kinds(db, batch, seconds)
     for kind, run in groupby(kinds):
         some = islice(rows, len(list(run)))
         if kind == "backfill":
             for row in some:
-                backfill(db, MemoryRow(*row)._asdict())
+                backfill(db, dict(zip(columns, row, strict=True)))
         else:
-            db.executemany(_INSERT if kind == "new" else upsert, some)
-    if "new" in kinds:
-        db.execute(
-            "INSERT INTO changes (memory_id, client, stamp) VALUES (0, ?, random())", [client]
-        )
+            db.executemany(insert if kind == "new" else upsert, some)
+    if "new" in kinds:  # the trigger for inserts leaves the random stamp to the writer
+        stamp = "INSERT INTO changes (memory_id, client, stamp) VALUES (0, ?, random())"
+        db.execute(stamp, [client])
     due.refresh_due(db)
 
 
-def _kinds(db: Cursor, batch: Batch, seconds: list[float]) -> list[Kind]:
+def _kinds(db: Cursor, batch: Batch, seconds: list[float]) -> list[WriteKind]:
     query = f"SELECT address, {_LAST_WRITTEN} FROM json_each(?) JOIN memories ON address = value"
     latest = dict(db.execute(query, [json.dumps(batch.addresses, ensure_ascii=False)]))
-    kinds: list[Kind] = []
+    kinds: list[WriteKind] = []
     for address, at in zip(batch.addresses, seconds, strict=True):
-        # A write with no date is the latest word, even if the clock has been set back.
+        # A write with no date always becomes current, even if the clock has been set back.
         if batch.is_dated and at < latest.get(address, at):
             kinds.append("backfill")
         else:
@@ -109,14 +91,10 @@ def _kinds(db: Cursor, batch: Batch, seconds: list[float]) -> list[Kind]:
     return kinds
 
 
-def pin(db: Cursor, client: str, key: str, pinned: bool) -> None:
-    _set(db, client, key, "pinned", pinned)
-
-
 def rate(db: Cursor, client: str, key: str, feedback: str) -> float:
     old = records.memory(db, client, key).salience
     salience = salience_after_feedback(old, feedback, params=due.load_params(db))
-    _set(db, client, key, "salience", salience)
+    set_column(db, client, key, "salience", salience)
     return salience
 
 
@@ -125,11 +103,10 @@ def complete(db: Cursor, client: str, key: str, now: float) -> None:
     if memory.memory_type != "commitment":
         raise ValueError(f"{key!r} is a {memory.memory_type}; only a commitment can be completed")
     if memory.completed_at is None:
-        _set(db, client, key, "completed_at", now)
+        set_column(db, client, key, "completed_at", now)
 
 
-def _set(db: Cursor, client: str, key: str, column: str, value: Any) -> None:
-    statement = f"UPDATE memories SET {column} = ?, due_at = NULL WHERE address = ?"
-    if not db.execute(statement, (value, records.address_of(client, key))).rowcount:
-        raise records.unknown(client, key)
+def set_column(db: Cursor, client: str, key: str, column: str, value: Any) -> None:
+    statement = f"UPDATE memories SET {column} = ?, due_at = NULL WHERE id = ?"
+    db.execute(statement, (value, records.id_of(db, client, key)))
     due.refresh_due(db)
