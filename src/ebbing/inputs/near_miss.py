@@ -47,7 +47,10 @@ def near_misses(name: str, names: Iterable[Any]) -> list[str]:
     """
     others = [other for other in names if isinstance(other, str)]
     parent, stem = _parent(name), _stem(name)
-    near = [other for other in others if _is_one_slip(stem, _stem(other))]
+    # One slip leaves the start or the end of a stem intact, and that is far cheaper to test.
+    start, end = stem[:2], stem[-2:]
+    alike = [other for other in others if start in (folded := other.casefold()) or end in folded]
+    near = [other for other in alike if _is_one_slip(stem, _stem(other))]
     if parent in others:  # The path leads into a dict on purpose, past what lies outside it.
         near = [other for other in near if "." in other and not _is_above(other, parent)]
     return sorted(near, key=lambda other: (_stem(other) != stem, _parent(other) != parent))
@@ -71,14 +74,14 @@ def near_misses_by_field(
 
     `names` are those of columns or keys, with dots between the steps of a nested one.
     """
-    spare = sorted(unclaimed(names, columns))
+    spare = unclaimed(names, columns)
     by_field = {}
     for field in fields:
-        if spare and field in PROTECTING_FIELDS and isinstance(getattr(columns, field), str):
+        place = getattr(columns, field) if field in PROTECTING_FIELDS else None
+        if isinstance(place, str) and (near := near_misses(place, spare)):
             dotted = [".".join(map(str, path)) for path in columns.paths_to(field)]
             parents = {fold_text(_parent(name)) for name in dotted}
-            near = near_misses(dotted[0], spare)
-            if beside := [name for name in near if fold_text(_parent(name)) in parents]:
+            if beside := sorted(name for name in near if fold_text(_parent(name)) in parents):
                 by_field[field] = beside
     return by_field
 

@@ -101,10 +101,11 @@ class Frame:
             finder = Finder({path: [path[1:]] for path in inner_paths})
             found |= finder.find(to_list(self._column(name)), seen, f"{name}.")
         if seen is not None:
+            has_single_values = isinstance(self._frame, Mapping)
             seen.update(
                 name
                 for name in self._names
-                if isinstance(name, str) and _is_column(self._frame[name])
+                if not has_single_values or _is_column(self._frame[name])
             )
         return found
 
