@@ -42,7 +42,7 @@ cdef struct ArrowArrayStream:
 @cython.no_gc_clear
 cdef class Chunk:
     cdef ArrowArray* array
-    cdef ArrowArray owned  # from a stream, and so ours to release
+    cdef ArrowArray owned  # An array that came from a stream is ours to release.
     cdef object owner
 
     def __dealloc__(self):

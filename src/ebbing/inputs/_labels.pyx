@@ -18,7 +18,7 @@ from ebbing.kernels.interface import Names
 
 cnp.import_array()
 
-cdef object new_tuple = tuple.__new__  # a named tuple's own constructor is a Python function
+cdef object new_tuple = tuple.__new__  # A named tuple's own constructor is slower Python code.
 
 # Columns of names have few distinct values. A table of their bytes spares hashing each row as a
 # Python string; it takes the first CACHED values, and a dict holds them all. With the dict
@@ -29,11 +29,11 @@ cdef enum:
     CACHED = SLOTS // 4
 
 cdef struct Slot:
-    uint64_t head  # with `tail`, the whole of a value of up to 16 bytes
+    uint64_t head  # `head` and `tail` hold the whole of a value of up to 16 bytes.
     uint64_t tail
     const char* data
     int32_t size
-    int32_t code  # plus 1, so that 0 is an empty slot
+    int32_t code  # This is the code plus 1, so that 0 marks an empty slot.
 
 
 cdef inline cnp.ndarray new_codes(cnp.npy_intp rows):
@@ -72,8 +72,8 @@ cdef inline bint same_middle(const char* a, const char* b, Py_ssize_t size) noex
 @cython.no_gc
 cdef class Encoder:
     cdef readonly list labels
-    cdef dict codes  # made at the first value that the slots do not take
-    cdef PyObject* owners[CACHED]  # of the bytes that slots point at
+    cdef dict codes  # It is made when the first value comes that the slots cannot take.
+    cdef PyObject* owners[CACHED]  # These keep alive the bytes that the slots point at.
     cdef int filled
     cdef Slot[SLOTS] slots
 
@@ -107,7 +107,7 @@ cdef class Encoder:
             self.codes = {earlier: at for at, earlier in enumerate(self.labels)}
         try:
             code = self.codes.setdefault(label, code)
-        except TypeError:  # unhashable; whoever reads the labels refuses it
+        except TypeError:  # The label is unhashable. Whoever reads the labels refuses it.
             pass
         if code == len(self.labels):
             self.labels.append(label)
@@ -117,7 +117,7 @@ cdef class Encoder:
         cdef int32_t code = len(self.labels)
         if self.filled == CACHED:
             return self.code_of(label)
-        if self.codes is None:  # every label has a slot, so this one is new
+        if self.codes is None:  # Every label so far has a slot, so this one is new.
             self.labels.append(label)
         else:
             code = self.code_of(label)

@@ -11,14 +11,14 @@ from cpython.sequence cimport PySequence_Fast, PySequence_Fast_ITEMS
 from cpython.unicode cimport PyUnicode_GET_LENGTH
 from libc.stdint cimport uint32_t
 
-from ebbing.inputs._access cimport Access
+from ebbing.inputs._record_class cimport RecordClass
 from ebbing.inputs._text cimport PyUnicode_DATA, PyUnicode_IS_COMPACT_ASCII, is_folded, is_same_text
 
-from ebbing.inputs import _access, unreadable
+from ebbing.inputs import _record_class, unreadable
 from ebbing.inputs.column import fill_nulls
 from ebbing.inputs.text import fold_text
 
-cdef object ABSENT = _access.ABSENT
+cdef object ABSENT = _record_class.ABSENT
 cdef object Unreadable = unreadable.Unreadable
 cdef object AMBIGUOUS = unreadable.AMBIGUOUS
 
@@ -32,7 +32,7 @@ cdef enum:
 @cython.final
 @cython.internal
 @cython.no_gc
-cdef class Scan:
+cdef class Reading:
     """One pass over records: the row that it has reached, and a column for each wanted name."""
 
     cdef Py_ssize_t row
@@ -58,7 +58,7 @@ cdef class Scan:
         return 0
 
     cdef int put_first(self, Py_ssize_t at, value) except -1:
-        held = value  # it may be borrowed, and making a list can run the collector
+        held = value  # It may be borrowed, and making a list can run the garbage collector.
         column = self.columns[at] = PyList_New(self.rows)
         self.cells[at] = PySequence_Fast_ITEMS(column)
         Py_INCREF(held)
@@ -66,7 +66,7 @@ cdef class Scan:
         return 0
 
     cdef list column(self, Py_ssize_t at):
-        """A finished column, with None in its gaps. None if no record has the name."""
+        """Return a finished column with None in its gaps, or None if no record has the name."""
         cdef PyObject** cells = self.cells[at]
         cdef Py_ssize_t row
         if cells == NULL:
@@ -80,19 +80,19 @@ cdef class Scan:
 
 @cython.final
 @cython.internal
-cdef class Schema:
-    """What was learnt from one object, which holds for the next ones of its class and names."""
+cdef class Layout:
+    """Where one object keeps the wanted names. It serves for others of its class and names."""
 
-    cdef Access access
+    cdef RecordClass kind
     cdef list beside_dict  # the positions of the wanted names that a record's dict may not show
-    cdef object token  # from `Access.schema_of`
+    cdef object token  # from `RecordClass.names_token`
     cdef list keys  # for each wanted name, what to take it by, or None
     cdef dict respellings  # for some of their positions, the keys that spell it in another way
 
-    def __cinit__(self, kind, list wanted):
-        self.access = _access.access_to(kind)
+    def __cinit__(self, cls, list wanted):
+        self.kind = _record_class.describe(cls)
         self.beside_dict = [
-            at for at, name in enumerate(wanted) if self.access.is_beside_dict(name)
+            at for at, name in enumerate(wanted) if self.kind.is_beside_dict(name)
         ]
 
 
@@ -148,37 +148,38 @@ cdef class StepFinder:
                     self.initials[len(spelling) & 63] |= letter_bit(ord(spelling[0]))
 
     cdef int collect(self, list records, list by_path, set seen, str prefix) except -1:
-        cdef Scan scan = Scan.__new__(Scan)
-        scan.rows, scan.columns, scan.held_keys = len(records), [None] * len(self.names), []
-        scan.seen = None if seen is None else set()
-        cdef dict broken = {}, schemas = {}
-        cdef Schema schema = None
+        cdef Reading reading = Reading.__new__(Reading)
+        reading.rows, reading.columns = len(records), [None] * len(self.names)
+        reading.held_keys = []
+        reading.seen = None if seen is None else set()
+        cdef dict broken = {}, layouts = {}
+        cdef Layout layout = None
         cdef Py_ssize_t row, at
-        for row in range(scan.rows):
-            scan.row, record = row, records[row]
+        for row in range(reading.rows):
+            reading.row, record = row, records[row]
             if not PyDict_CheckExact(record) and isinstance(record, (str, bytes)):
                 record = unreadable.parse_json(record)
             if PyDict_CheckExact(record):
-                self.read_dict(record, scan)
+                self.read_dict(record, reading)
             elif type(record) is Unreadable:
                 broken[row] = record
             elif record is not None:
-                if schema is None or schema.access.kind is not type(record):
-                    schema = schemas.get(type(record))
-                    if schema is None:
-                        schema = schemas[type(record)] = Schema(type(record), self.names)
+                if layout is None or layout.kind.cls is not type(record):
+                    layout = layouts.get(type(record))
+                    if layout is None:
+                        layout = layouts[type(record)] = Layout(type(record), self.names)
                         if seen is not None:
-                            scan.seen.update(schema.access.properties)
-                self.read_object(record, schema, scan)
+                            reading.seen.update(layout.kind.properties)
+                self.read_object(record, layout, reading)
 
         if seen is not None:
-            seen.update([prefix + key for key in scan.seen if isinstance(key, str)])
+            seen.update([prefix + key for key in reading.seen if isinstance(key, str)])
         for at in range(len(self.names)):
             if broken:  # A broken row may hide any field.
                 for row, record in broken.items():
-                    scan.row = row
-                    scan.put(at, record)
-            if (values := scan.column(at)) is not None:
+                    reading.row = row
+                    reading.put(at, record)
+            if (values := reading.column(at)) is not None:
                 for number in <list>self.endings[at]:
                     by_path[number] = values
                 if self.inner[at] is not None:
@@ -186,45 +187,45 @@ cdef class StepFinder:
                     (<StepFinder>self.inner[at]).collect(values, by_path, seen, inner_prefix)
         return 0
 
-    cdef inline int read_dict(self, record, Scan scan) except -1:
+    cdef inline int read_dict(self, record, Reading reading) except -1:
         cdef bint has_respelled = False
-        cdef Py_ssize_t at, position, cursor = 0, known = scan.known
+        cdef Py_ssize_t at, position, cursor = 0, known = reading.known
         cdef PyObject* key
         cdef PyObject* borrowed
         with cython.critical_section(record):
             for position in range(len(<dict>record)):
                 if not PyDict_Next(record, &cursor, &key, &borrowed):
                     break
-                if position < known and scan.keys[position] == key:
-                    at = scan.column_of_key[position]
+                if position < known and reading.keys[position] == key:
+                    at = reading.column_of_key[position]
                 elif known and not self.may_want(<object>key):
-                    if scan.seen is not None:  # The key is plain text, so no Python code runs.
-                        scan.seen.add(<object>key)
+                    if reading.seen is not None:  # The key is plain text, so no Python code runs.
+                        reading.seen.add(<object>key)
                     continue
-                elif position < known and is_same_text(<object>key, <object>scan.keys[position]):
-                    at = scan.column_of_key[position]
+                elif position < known and is_same_text(<object>key, <object>reading.keys[position]):
+                    at = reading.column_of_key[position]
                 else:
                     # A key's own methods may run, and empty the dict.
                     held_key, _held_value = <object>key, <object>borrowed
-                    at = self.learn_key(scan, position, held_key)
+                    at = self.learn_key(reading, position, held_key)
                 if at >= 0:
-                    scan.put(at, <object>borrowed)
+                    reading.put(at, <object>borrowed)
                 elif at == RESPELLED:
                     has_respelled = True
         if has_respelled:
             for at, others in self.respellings(list(record)).items():
                 if self.names[at] not in record:
-                    scan.put(at, AMBIGUOUS if others[1:] else record[others[0]])
+                    reading.put(at, AMBIGUOUS if others[1:] else record[others[0]])
         return 0
 
-    cdef inline Py_ssize_t learn_key(self, Scan scan, Py_ssize_t position, key) except -1:
+    cdef inline Py_ssize_t learn_key(self, Reading reading, Py_ssize_t position, key) except -1:
         cdef Py_ssize_t at = self.column_for(key)
-        if scan.seen is not None:
-            scan.seen.add(key)
-        if position == scan.known < REMEMBERED:
-            scan.held_keys.append(key)
-            scan.keys[position], scan.column_of_key[position] = <PyObject*>key, at
-            scan.known += 1
+        if reading.seen is not None:
+            reading.seen.add(key)
+        if position == reading.known < REMEMBERED:
+            reading.held_keys.append(key)
+            reading.keys[position], reading.column_of_key[position] = <PyObject*>key, at
+            reading.known += 1
         return at
 
     cdef inline Py_ssize_t column_for(self, key) except -1:
@@ -235,33 +236,33 @@ cdef class StepFinder:
             return at
         return UNWANTED if self.respelled(key) is None else RESPELLED
 
-    cdef int read_object(self, record, Schema schema, Scan scan) except -1:
-        cdef Access access = schema.access
+    cdef int read_object(self, record, Layout layout, Reading reading) except -1:
+        cdef RecordClass kind = layout.kind
         cdef Py_ssize_t at
-        if (own := access.dict_of(record)) is not None:
-            self.read_dict(own, scan)
-            for at in schema.beside_dict:
-                if (value := access.take(record, self.names[at])) is not ABSENT:
-                    scan.put(at, value)
+        if (own := kind.dict_of(record)) is not None:
+            self.read_dict(own, reading)
+            for at in layout.beside_dict:
+                if (value := kind.take(record, self.names[at])) is not ABSENT:
+                    reading.put(at, value)
             return 0
 
-        token = access.schema_of(record)
-        if schema.keys is None or token is not schema.token and token != schema.token:
-            names = access.names(record)
-            if scan.seen is not None:
-                scan.seen.update(names)
-            schema.token, schema.respellings = token, self.respellings(names)
-            schema.keys = [access.key_for(record, name, names) for name in self.names]
-        for at, key in enumerate(schema.keys):
-            value = ABSENT if key is None else access.take(record, key)
-            if value is ABSENT and schema.respellings and (others := schema.respellings.get(at)):
-                value = AMBIGUOUS if others[1:] else access.take(record, others[0])
+        token = kind.names_token(record)
+        if layout.keys is None or token is not layout.token and token != layout.token:
+            names = kind.names(record)
+            if reading.seen is not None:
+                reading.seen.update(names)
+            layout.token, layout.respellings = token, self.respellings(names)
+            layout.keys = [kind.key_for(record, name, names) for name in self.names]
+        for at, key in enumerate(layout.keys):
+            value = ABSENT if key is None else kind.take(record, key)
+            if value is ABSENT and layout.respellings and (others := layout.respellings.get(at)):
+                value = AMBIGUOUS if others[1:] else kind.take(record, others[0])
             if value is not ABSENT:
-                scan.put(at, value)
+                reading.put(at, value)
         return 0
 
     cdef dict respellings(self, list keys):
-        """The keys that spell a name in another way, by that name's position."""
+        """Return the keys that spell a name in another way, by that name's position."""
         cdef dict found = {}
         for key in keys:
             if self.may_want(key) and (at := self.respelled(key)) is not None:
@@ -280,44 +281,44 @@ cdef class StepFinder:
         )
 
     cdef respelled(self, key):
-        """The position of the name that a key spells in another way, or None."""
+        """Return the position of the name that a key spells in another way, or None."""
         if not isinstance(key, str) or key in self.exact:
             return None
         return self.folded.get(key if is_folded(key) else fold_text(key))
 
 
 cdef inline uint32_t letter_bit(uint32_t letter) noexcept:
-    return <uint32_t>1 << (letter & 31)  # the same for either case
+    return <uint32_t>1 << (letter & 31)  # A capital gets the same bit as its small letter.
 
 
 def fields_of(record, /):
-    cdef Access access = _access.access_to(type(record))
+    cdef RecordClass kind = _record_class.describe(type(record))
     return {
         key: value
-        for key, value in access.values(record).items()
-        if access.has_keys or not str(key).startswith("_")
+        for key, value in kind.values(record).items()
+        if kind.has_keys or not str(key).startswith("_")
     }
 
 
 def own_names(list records, /):
     cdef dict names = {}
     cdef list recent = []
-    cdef Access access = None
+    cdef RecordClass kind = None
     for record in records:
         if isinstance(record, (str, bytes)):
             record = unreadable.parse_json(record) if may_hold_fields(record) else None
         if PyDict_CheckExact(record):
             note_keys(names, record, recent, False)
         elif record is not None and type(record) is not Unreadable:
-            if access is None or access.kind is not type(record):
-                access = _access.access_to(type(record))
-                for key in access.properties:
+            if kind is None or kind.cls is not type(record):
+                kind = _record_class.describe(type(record))
+                for key in kind.properties:
                     note(names, key, False)
-            if access.is_sequence:
+            if kind.is_sequence:
                 for key, value in enumerate(record):
                     note(names, key, not isinstance(value, (list, float)))
             else:
-                note_keys(names, access.values(record), recent, not access.has_keys)
+                note_keys(names, kind.values(record), recent, not kind.has_keys)
     return names
 
 

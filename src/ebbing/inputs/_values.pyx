@@ -1,6 +1,6 @@
 # cython: boundscheck=True
 # A caller's list may change under these loops, so indexing stays checked.
-"""Lists of numbers and of times. Whatever is unusual goes to a Python function, `clean`."""
+"""Reads lists of numbers, flags and times. Unusual values go to a Python function, `clean`."""
 
 cimport numpy as cnp
 from cpython cimport datetime as dt
@@ -27,7 +27,8 @@ cdef object UTC = datetime.UTC
 cdef object parse_iso = datetime.datetime.fromisoformat
 cdef object parse_iso_date = datetime.date.fromisoformat
 cdef object ONE_DAY = datetime.timedelta(days=1)
-# The first two are missing times, and the last has no day after it.
+# These dates are not moved to the end of their day. The first two stand for a missing time, and the
+# last has no day after it.
 cdef object NOT_EXTENDED = {datetime.date(1970, 1, 1), datetime.date.min, datetime.date.max}
 cdef double UNREADABLE = interface.UNREADABLE
 cdef int64_t YEAR_1 = -62135596800000000
@@ -63,7 +64,7 @@ cdef inline int64_t micros_of(delta) except? -1:
 
 
 cdef inline bint is_zero_time(int64_t micros) noexcept:
-    return micros == 0 or micros == YEAR_1  # pandas' NaT is the second of these
+    return micros == 0 or micros == YEAR_1  # pandas' NaT reads as the year 1.
 
 
 cdef inline double in_utc(int64_t wall, int64_t offset) noexcept:
@@ -187,7 +188,7 @@ def instants(list values, tz, clean, bint end_of_day, /):
             out[row] = NAN
             continue
         value = values[row]
-        if epoch == NULL:  # the usual values, while there are no bare numbers to keep apart
+        if epoch == NULL:  # Until a bare number is met, the usual values take a shortcut.
             if dt.PyDateTime_CheckExact(value):
                 out[row], has_moments = instant_of(value, tz), True
                 continue

@@ -76,7 +76,7 @@ def _piece(kind: str, chunk: Chunk) -> Piece:
         values = np.unpackbits(bits, bitorder="little").view(np.bool_)[first % 8 :][:rows]
     elif kind == "tdD":
         values = chunk.buffer(1, stop * 4).view(np.int32)[first:].astype(_DTYPES[kind])
-    elif kind == "tdm":  # a date too, though counted in milliseconds
+    elif kind == "tdm":  # This is a date too, though counted in milliseconds.
         values = chunk.buffer(1, stop * 8).view("M8[ms]")[first:].astype(_DTYPES[kind])
     else:
         dtype = np.dtype(_DTYPES[kind])

@@ -13,6 +13,7 @@ from ebbing.inputs.text import fold_text
 from ebbing.inputs.times import read_unit
 from ebbing.inputs.zones import read_zone, zone_name
 
+# A place is how a user says where a field is, and a path is the steps that are followed to it.
 Place: TypeAlias = str | int | Callable[[Any], Any] | None
 Path: TypeAlias = tuple[str | int, ...]
 
@@ -78,7 +79,7 @@ class Columns(Parameters):
     owner: Place = None
     subject: Place = None
     unit: str = "s"
-    tz: tzinfo | str = dataclasses.field(default=UTC, hash=False)  # not every zone hashes
+    tz: tzinfo | str = dataclasses.field(default=UTC, hash=False)  # Not every zone hashes.
 
     if TYPE_CHECKING:
         zone: tzinfo = dataclasses.field(init=False)
@@ -124,7 +125,7 @@ class Columns(Parameters):
         if field not in self.paths:
             return []
         if getattr(self, field) != field or field in {"id", "similarity"}:
-            return readings_of(getattr(self, field), field)
+            return possible_paths(getattr(self, field), field)
         parents = [self.paths.get(other, ())[:-1] for other in ("created_at", "memory_type")]
         return [(*parent, field) for parent in dict.fromkeys([(), *parents])]
 
@@ -158,7 +159,7 @@ def path_of(place: object, field: str) -> Path | None:
     raise TypeError(f"{field} is {place!r}; it must be a name, a position, a function or None")
 
 
-def readings_of(place: Any, field: str) -> list[Path]:
+def possible_paths(place: Any, field: str) -> list[Path]:
     """Return the paths that a place may mean, since its dots may be part of one name."""
     path = path_of(place, field)
     if path is None:

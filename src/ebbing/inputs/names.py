@@ -34,7 +34,7 @@ class TypeCodes:
 
     @property
     def column(self) -> Names:
-        """Both, as the kernels take them."""
+        """The codes and the names, as the kernels take them."""
         return self._column
 
     @property
@@ -105,7 +105,10 @@ def read_name_field(column: ColumnData) -> Names:
 
 
 def as_coded(column: ColumnData) -> Coded:
-    """Find a column's distinct values. Numbers are no names, so the first stands for all."""
+    """Find a column's distinct values. In a column of numbers, the first stands for them all.
+
+    A number is never a name, so they would all be refused alike.
+    """
     if isinstance(column, Coded):
         return column
     if isinstance(column, list):

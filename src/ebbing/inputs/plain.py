@@ -23,7 +23,7 @@ def _plain(value: Any) -> Any:
     if is_null(value):
         return None
     if isinstance(value, np.generic | np.ndarray):
-        is_time = value.dtype.kind == "M"  # finer than microseconds, it would become an integer
+        is_time = value.dtype.kind == "M"  # A time in nanoseconds would become an integer.
         return _plain((value.astype("M8[us]") if is_time else value).tolist())
     if isinstance(value, Mapping):
         return {key: _plain(each) for key, each in value.items()}

@@ -13,7 +13,7 @@ from ebbing.inputs.column import Coded, ColumnData, fill_nulls, is_null, shared_
 from ebbing.inputs.containers import column_or_none
 from ebbing.inputs.documents import matching_keys
 from ebbing.inputs.errors import listed, located
-from ebbing.inputs.fields import Columns, Path, Wanted, readings_of
+from ebbing.inputs.fields import Columns, Path, Wanted, possible_paths
 from ebbing.inputs.hints import Table
 from ebbing.inputs.names import TypeCodes
 from ebbing.inputs.unreadable import AMBIGUOUS, Unreadable
@@ -187,7 +187,7 @@ def read_fields(
 
 
 def find_field(table: Records | Frame, place: Any, field: str) -> ColumnData | None:
-    """Call a function on each row, join several places, or look for a path or a dotted name."""
+    """Return the column at one place, or None if no row has it. `field` names it in errors."""
     if isinstance(place, tuple):
         parts = [find_field(table, part, field) for part in place]
         lists = [to_list(part) for part in parts if part is not None]
@@ -196,7 +196,7 @@ def find_field(table: Records | Frame, place: Any, field: str) -> ColumnData | N
         for values in lists:
             _refuse_unreadable(values, field)
         return [None if any(map(is_null, key)) else key for key in zip(*lists, strict=True)]
-    if paths := readings_of(place, field):
+    if paths := possible_paths(place, field):
         return table.find(Wanted.one_field(field, *paths)).get(field)
     return list(map(place, table.rows(range(len(table)))))
 
@@ -211,7 +211,7 @@ def _as_frame(frame: Any) -> Frame:
     if hasattr(frame, "reset_index") and not any(
         name is None or name in frame for name in frame.index.names
     ):
-        frame = frame.reset_index()  # a named index is a column too, and often the id
+        frame = frame.reset_index()  # A named index is a column too, and is often the id.
     return Frame(frame, getattr(frame, "column_names", None) or frame.columns)
 
 
@@ -262,7 +262,7 @@ def _take(column: Any, at: NDArray[np.intp], name: Any, rows: int) -> list[Any]:
         raise ValueError(
             f"{name} has {len(column)} rows, not {rows}; columns must be of equal length"
         )
-    if hasattr(column, "to_pylist"):  # Arrow's own `take` lacks some types
+    if hasattr(column, "to_pylist"):  # Arrow's own `take` lacks some types.
         return [column[position].as_py() for position in at.tolist()]
     if not hasattr(column, "take"):
         return [column[position] for position in at.tolist()]

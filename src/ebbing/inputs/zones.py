@@ -51,7 +51,7 @@ def zone_name(tz: tzinfo) -> str | tzinfo:
 
 
 def to_utc(wall: Floats, tz: tzinfo) -> Floats:
-    """Place wall-clock instants in a zone. Python works once per distinct day, not per row."""
+    """Convert wall-clock times in a zone to UTC. The zone is asked for each day, not each row."""
 
     def offset(second: int) -> float:
         delta = tz.utcoffset(_EPOCH + timedelta(seconds=second)) or timedelta()

@@ -17,11 +17,14 @@ ACCESS_FIELDS = ("id", "access_count", "last_accessed_at", "evicted_at", "update
 
 class Access(NamedTuple):
     row: Row
-    count_so_far: float  # a null count with an access time is one access
+    count_so_far: float  # A null count with an access time is one access.
 
 
 def due_accesses(rows: list[Row], now: float, columns: Columns) -> list[Access]:
-    """Leave out tombstones, rows accessed under a minute before `now`, and unreadable ones."""
+    """Return the accesses to record.
+
+    Tombstones, rows accessed under a minute before `now`, and unreadable rows get none.
+    """
     evicted, last, updated, created = (
         instants_of([row.get(field) for row in rows], columns.unit, columns.zone)
         for field in ("evicted_at", "last_accessed_at", "updated_at", "created_at")

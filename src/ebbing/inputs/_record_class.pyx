@@ -10,8 +10,8 @@ from functools import lru_cache
 
 
 cdef extern from "Python.h":
-    PyObject* class_attribute "_PyType_Lookup"(PyTypeObject* kind, object name)
-    void* PyType_GetSlot(PyTypeObject* kind, int slot)
+    PyObject* class_attribute "_PyType_Lookup"(PyTypeObject* cls, object name)
+    void* PyType_GetSlot(PyTypeObject* cls, int slot)
     int Py_tp_getattro
 
 
@@ -20,10 +20,10 @@ ABSENT = absent
 
 
 @cython.final
-cdef class Access:
-    def __cinit__(self, kind):
+cdef class RecordClass:
+    def __cinit__(self, cls):
         slots, properties = [], []
-        for base in reversed(kind.__mro__):
+        for base in reversed(cls.__mro__):
             own = vars(base).get("__slots__", ())
             slots += [own] if isinstance(own, str) else own
             if not base.__module__.startswith("pydantic"):
@@ -31,31 +31,31 @@ cdef class Access:
         self.slots = [name for name in slots if not name.startswith("_")]
         self.properties = [name for name in properties if not name.startswith("_")]
 
-        self.kind = kind
-        self.is_mapping = issubclass(kind, Mapping)
-        self.is_dict = issubclass(kind, dict) and kind.get is dict.get
-        self.is_sequence = kind is tuple or kind is list
-        self.has_items = hasattr(kind, "__getitem__")
-        self.has_keys = self.has_items and hasattr(kind, "keys")
-        self.has_field_names = self.has_items and hasattr(kind, "_fields")
-        self.has_dict = kind.__dictoffset__ != 0
-        fallback = getattr(kind, "__getattr__", None)
+        self.cls = cls
+        self.is_mapping = issubclass(cls, Mapping)
+        self.is_dict = issubclass(cls, dict) and cls.get is dict.get
+        self.is_sequence = cls is tuple or cls is list
+        self.has_items = hasattr(cls, "__getitem__")
+        self.has_keys = self.has_items and hasattr(cls, "keys")
+        self.has_field_names = self.has_items and hasattr(cls, "_fields")
+        self.has_dict = cls.__dictoffset__ != 0
+        fallback = getattr(cls, "__getattr__", None)
         self.is_pydantic = getattr(fallback, "__module__", None) == "pydantic.main"
-        self.is_sqlalchemy = kind.__module__ == "sqlalchemy.engine.row" and hasattr(kind, "_parent")
+        self.is_sqlalchemy = cls.__module__ == "sqlalchemy.engine.row" and hasattr(cls, "_parent")
 
         if self.is_pydantic:
-            is_usual = kind.__getattribute__ is object.__getattribute__
-        else:  # it makes up no attributes
-            is_usual = attribute_getter(kind) == attribute_getter(object)
+            is_usual = cls.__getattribute__ is object.__getattribute__
+        else:  # A class with the usual getter makes up no attributes.
+            is_usual = attribute_getter(cls) == attribute_getter(object)
         has_named_items = self.has_keys or self.has_field_names
         self.is_closed = self.is_mapping or self.is_sqlalchemy or is_usual and (
             not self.has_dict if has_named_items else not self.has_items
         )
         self.is_plain = is_usual and self.has_dict and not self.has_items and not self.slots
-        self.is_row = self.is_closed and has_named_items and issubclass(kind, Sequence)
+        self.is_row = self.is_closed and has_named_items and issubclass(cls, Sequence)
 
     cdef dict_of(self, record):
-        """The dict that holds all of a record's own values, or None if there is no such dict."""
+        """Return the dict that holds all of a record's own values, or None if there is none."""
         if self.is_dict:
             return record
         if not self.is_plain or self.is_pydantic and record.__pydantic_extra__:
@@ -63,19 +63,19 @@ cdef class Access:
         return <dict?>record.__dict__
 
     cdef bint class_has(self, name) noexcept:
-        # hasattr would ask the metaclass too, which takes pydantic's a microsecond.
-        return class_attribute(<PyTypeObject*>self.kind, name) != NULL
+        # hasattr would ask the metaclass too, which costs a microsecond with pydantic.
+        return class_attribute(<PyTypeObject*>self.cls, name) != NULL
 
     cdef bint is_beside_dict(self, name) except -1:
-        """Whether a record may have a name that its dict does not show, as it has a property."""
+        """Whether a record may have a name that is not in its dict, such as a property."""
         return self.is_plain and isinstance(name, str) and (
             self.class_has(name) or self.is_pydantic and name.startswith("_")
         )
 
     cdef take(self, record, key):
-        """The value under a name or at a position, or ABSENT."""
+        """Return the value under a name or at a position, or ABSENT."""
         if self.is_mapping:
-            if not self.is_sqlalchemy:  # whose `get` is several times as slow as indexing
+            if not self.is_sqlalchemy:  # Its `get` is several times as slow as indexing.
                 return record.get(key, absent)
         elif is_position(key):
             key = int(key)
@@ -91,7 +91,7 @@ cdef class Access:
             return absent
 
     cdef key_for(self, record, name, list names):
-        """What `take` finds a name by soonest, or None if no record with these names has it."""
+        """Return the quickest key to `take` a name by, or None if the record lacks the name."""
         if not self.is_mapping:
             if not isinstance(name, str) or is_position(name):
                 return int(name)
@@ -104,7 +104,7 @@ cdef class Access:
         return None if self.is_closed and self.take(record, name) is absent else name
 
     cdef list names(self, record):
-        """The names of the values that a record holds, which its properties are not."""
+        """Return the names of the values that a record stores. Properties are left out."""
         if self.has_keys:
             keys = record.keys()
             return keys if type(keys) is list and self.is_row else list(keys)
@@ -118,23 +118,23 @@ cdef class Access:
         return self.slots + names if self.slots else names
 
     cdef values(self, record):
-        """A dict of those values, by name."""
+        """Return the values that a record stores, by name."""
         values = self.dict_of(record)
         if values is None:
             return {name: self.take(record, name) for name in self.names(record)}
         return values
 
-    cdef schema_of(self, record):
-        """Something that is equal for two records only if they have the same names."""
+    cdef names_token(self, record):
+        """Return something that is equal for two records only if they have the same names."""
         if self.is_sqlalchemy:
-            return record._parent  # asking a row for its names takes microseconds
+            return record._parent  # Asking a row for its names takes microseconds.
         if self.has_field_names and not self.has_keys:
             return record._fields
         return self.names(record) if self.has_keys or self.has_dict else None
 
 
-cdef inline void* attribute_getter(kind) noexcept:
-    return PyType_GetSlot(<PyTypeObject*>kind, Py_tp_getattro)
+cdef inline void* attribute_getter(cls) noexcept:
+    return PyType_GetSlot(<PyTypeObject*>cls, Py_tp_getattro)
 
 
 cdef inline bint is_position(key) except -1:
@@ -146,4 +146,4 @@ cdef inline bint is_position(key) except -1:
     )
 
 
-access_to = lru_cache(256)(Access)
+describe = lru_cache(256)(RecordClass)

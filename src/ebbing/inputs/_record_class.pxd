@@ -2,20 +2,20 @@ cimport cython
 
 
 @cython.final
-cdef class Access:
-    cdef object kind
+cdef class RecordClass:
+    cdef object cls
     cdef bint is_mapping
-    cdef bint is_dict  # a subclass that gives what it stores
+    cdef bint is_dict  # It is a subclass of dict that does not override `get`.
     cdef bint is_sequence
-    cdef bint is_row  # a sequence whose positions have names
+    cdef bint is_row  # It is a sequence whose positions have names.
     cdef bint is_pydantic
     cdef bint is_sqlalchemy
     cdef bint has_keys
     cdef bint has_items
     cdef bint has_field_names
     cdef bint has_dict
-    cdef bint is_closed  # its names and its class's attributes are all that a record has
-    cdef bint is_plain  # and those names are the keys of its __dict__
+    cdef bint is_closed  # A record has only its listed names and its class's attributes.
+    cdef bint is_plain  # A record's names are exactly the keys of its __dict__.
     cdef list slots
     cdef list properties
 
@@ -26,4 +26,4 @@ cdef class Access:
     cdef key_for(self, record, name, list names)
     cdef list names(self, record)
     cdef values(self, record)
-    cdef schema_of(self, record)
+    cdef names_token(self, record)
