@@ -1,6 +1,6 @@
 """Finds fields in lists of records, dicts of arrays and data frames."""
 
-from collections.abc import Collection, Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import reduce
 from typing import Any
 
@@ -171,19 +171,6 @@ def find_fields(
         if absent := [f for f in doubtful if _is_absent(f, found.get(f), table, columns)]:
             raise AbsentFields(absent, columns, table.names())
     return found
-
-
-def read_fields(
-    table: Records | Frame,
-    columns: Columns,
-    wanted: Iterable[str],
-    optional: Container[str] = (),
-    sparse: Container[str] = (),
-    nearby: frozenset[str] = frozenset(),
-) -> dict[str, ColumnData]:
-    fields = tuple(wanted)
-    required = [field for field in fields if field not in optional and field not in sparse]
-    return find_fields(table, columns, fields, required)
 
 
 def find_field(table: Records | Frame, place: Any, field: str) -> ColumnData | None:
