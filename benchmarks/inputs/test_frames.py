@@ -71,7 +71,7 @@ def test_retention(rows, form):
 def test_types(rows, form):
     similarity, age, codes = data.hits(rows)
     names = [None if name == "fact" else name for name in data.type_names(codes)]
-    table = ebbing.DecayTable(fallback="fact")
+    table = ebbing.DecayTable(untyped=ebbing.Linear(1.0, 0.5))
     encoded = table.encode(names)
     rates, floors = (dict(zip(data.TYPES, each, strict=True)) for each in (data.RATES, data.FLOORS))
     if form.startswith("pandas"):
