@@ -1,54 +1,36 @@
 """Counts and finds bytes. NumPy would widen each to 64 bits first."""
 
 from libc.stdint cimport int32_t, int64_t, uint8_t
+from libc.string cimport memset
 
 import numpy as np
 
-cdef enum:
-    STEP = 4
-
 
 def count_codes(const uint8_t[::1] codes, /):
-    # Neighbours are often alike, and one counter would make each wait for the last.
+    # Neighbouring codes are often equal, and with one counter each would wait for the one before.
     cdef int64_t[4][256] counts
-    cdef Py_ssize_t i, lane, whole = codes.shape[0] & ~3
-    for lane in range(4):
-        for i in range(256):
-            counts[lane][i] = 0
-    for i in range(whole // 4):
-        for lane in range(4):
-            counts[lane][codes[4 * i + lane]] += 1
-    for i in range(whole, codes.shape[0]):
-        counts[0][codes[i]] += 1
-    for lane in range(1, 4):
-        for i in range(256):
-            counts[0][i] += counts[lane][i]
+    cdef Py_ssize_t i
+    memset(counts, 0, sizeof(counts))
+    for i in range(codes.shape[0]):
+        counts[i & 3][codes[i]] += 1
+    for i in range(256):
+        counts[0][i] += counts[1][i] + counts[2][i] + counts[3][i]
     return {i: counts[0][i] for i in range(256) if counts[0][i]}
 
 
 def rows_with(const uint8_t[::1] codes, wanted, Py_ssize_t limit, /):
     cdef uint8_t[256] is_wanted
-    cdef Py_ssize_t i, j, start = 0, found = 0, n = codes.shape[0]
-    for i in range(256):
-        is_wanted[i] = 0
+    cdef Py_ssize_t row = 0, found = 0
+    memset(is_wanted, 0, sizeof(is_wanted))
     for code in wanted:
         is_wanted[<uint8_t>code] = 1
-    # Every position is written, and kept by moving on, so a step may run on past the limit.
-    result = np.empty(limit + STEP, np.intp)
-    cdef Py_ssize_t[::1] view = result
-    cdef Py_ssize_t* rows = &view[0]
-    cdef const uint8_t* data = &codes[0] if n else NULL
-    while start < n and found < limit:
-        if start + STEP <= n:
-            for j in range(STEP):
-                rows[found] = start + j
-                found += is_wanted[data[start + j]]
-            start += STEP
-        else:
-            rows[found] = start
-            found += is_wanted[data[start]]
-            start += 1
-    return result[:min(found, limit)]
+    result = np.empty(limit, np.intp)
+    cdef Py_ssize_t[::1] rows = result
+    while row < codes.shape[0] and found < limit:
+        rows[found] = row  # the next row overwrites an unwanted one, which saves a branch
+        found += is_wanted[codes[row]]
+        row += 1
+    return result[:found]
 
 
 def add_by_owner(
