@@ -122,18 +122,6 @@ def _checked_importance(values: Floats) -> Floats:
 class SearchOptions:
     """All that a search asks for besides its queries, checked."""
 
-    __slots__ = (
-        "ids",
-        "k",
-        "min_similarity",
-        "now",
-        "policy",
-        "since",
-        "types",
-        "until",
-        "workers",
-    )
-
     def __init__(
         self,
         k: int,

@@ -270,26 +270,14 @@ cdef inline void nibble_products(
 cdef void products_with_one(
     const uint8_t* nibbles, Py_ssize_t width, const Group* group, const int8_t* query, int32_t* out
 ) noexcept nogil:
-    # Each call is compiled for its own constants. A row of one line keeps the query in registers.
+    # Each call is compiled for its own constants.
     if group.listed != NULL:
         nibble_products(nibbles, width, group, False, query, 1, out)
-    elif width == 64:
-        nibble_products(nibbles, 64, group, True, query, 1, out)
     else:
         nibble_products(nibbles, width, group, True, query, 1, out)
 
 
-cdef void products_with_several(
-    const uint8_t* nibbles, Py_ssize_t width, const Group* group, const int8_t* queries,
-    int32_t* out,
-) noexcept nogil:
-    if group.listed == NULL and width == 64:
-        nibble_products(nibbles, 64, group, True, queries, TOGETHER, out)
-    else:
-        nibble_products(nibbles, width, group, group.listed == NULL, queries, TOGETHER, out)
-
-
-cdef inline const int32_t* products_in_turn(
+cdef const int32_t* products_in_turn(
     const uint8_t* nibbles, Py_ssize_t width, const Group* group, const int8_t* steps,
     Py_ssize_t query, Py_ssize_t query_count, int32_t* buffer,
 ) noexcept nogil:
@@ -298,5 +286,5 @@ cdef inline const int32_t* products_in_turn(
         products_with_one(nibbles, width, group, steps, buffer)
         return buffer
     if query % TOGETHER == 0:
-        products_with_several(nibbles, width, group, steps, buffer)
+        nibble_products(nibbles, width, group, group.listed == NULL, steps, TOGETHER, buffer)
     return buffer + query % TOGETHER * GROUP

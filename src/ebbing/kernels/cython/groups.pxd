@@ -74,6 +74,19 @@ cdef inline void keep_at_least(Mask* mask, const float* values, float low) noexc
             mask.words[word] &= bits_at_least(values + 64 * word, low)
 
 
+cdef inline void keep_between(
+    Mask* mask, const Group* group, const double* array, double low, double high
+) noexcept nogil:
+    """Drop the rows whose value in an array is under `low` or over `high`. A NaN is kept."""
+    cdef double[GROUP] buffer
+    cdef float[GROUP] is_kept
+    cdef const double* values = cells_of(array, group, &buffer[0])
+    cdef Py_ssize_t i
+    for i in range(group.count):
+        is_kept[i] = <float>0 if (values[i] < low) | (values[i] > high) else <float>1
+    keep_at_least(mask, is_kept, 1.0)
+
+
 cdef inline Mask flagged(const uint8_t* flags, const Group* run) noexcept nogil:
     """The rows of a run for which an array holds true."""
     cdef float[GROUP] values

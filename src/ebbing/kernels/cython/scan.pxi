@@ -7,7 +7,7 @@
 
 cimport cython
 cimport numpy as cnp
-from libc.math cimport INFINITY
+from libc.math cimport INFINITY, nextafter
 from libc.stdint cimport int32_t, int64_t, uint8_t
 
 from ebbing.kernels._unpacked cimport Blend
@@ -16,15 +16,14 @@ from ebbing.kernels.cython.candidates cimport Candidates, rough_nth_bound
 from ebbing.kernels.cython.fastmath cimport at_least, at_most
 from ebbing.kernels.cython.groups cimport (
     GROUP, SPARE, Group, Mask, all_of, cells_of, count_of, drop, flagged, group_of, keep_at_least,
-    list_places, row_in,
+    keep_between, list_places, row_in,
 )
 from ebbing.kernels.cython.runs cimport Summary, is_known, summaries_of, summarise
 from ebbing.kernels.cython.walk cimport Walk, next_block, rows_left, scattered
 
 
 cdef enum:
-    # Over fewer rows than these, bounds and sketches save less than it takes to prepare a query.
-    ROWS_FOR_BOUNDS = 64
+    # With fewer rows, sketches save less time than it takes to sketch the query.
     ROWS_FOR_SKETCHES = 2048
     # Until so many groups have been sketched the k-th best is too low to judge sketches by.
     GROUPS_TO_WARM_UP = 32
@@ -60,11 +59,11 @@ cdef class Scan:
     cdef const uint8_t* where  # NULL, or a flag for each row that is to be searched
     cdef double since
     cdef double until
+    cdef double after_now  # the earliest expiry time that has not yet come
     cdef Query* queries
     cdef Py_ssize_t query_count
     cdef double query_length  # the longest's
     cdef Py_ssize_t max_candidates  # for each query
-    cdef bint uses_bounds
     cdef Py_ssize_t groups_sketched
     cdef Py_ssize_t next_raise  # of the k-th best by `take_leaders`, in groups sketched
     cdef Backoff sketch_backoff
@@ -109,12 +108,10 @@ cdef class Scan:
         cdef Group group = group_of(self.aside, self.aside_count)
         cdef Mask kept = all_of(&group)
         if self.since > -INFINITY or self.until < INFINITY:
-            self.keep_in_window(&group, &kept)
+            keep_between(&kept, &group, self.arrays.created, self.since, self.until)
         if self.arrays.expires != NULL:
-            self.keep_unexpired(&group, &kept)
-        if not self.uses_bounds:
-            self.refiner.all_in_full(&group, kept, self.queries, self.query_count)
-        elif not self.is_done_with(&group, &kept):
+            keep_between(&kept, &group, self.arrays.expires, self.after_now, INFINITY)
+        if not self.is_done_with(&group, &kept):
             self.by_age(&group, kept, self.refiner.decay.bound_of_any())
         self.aside_count = 0
 
@@ -160,31 +157,11 @@ cdef class Scan:
         if self.is_out_of_reach(shared.score):
             return
         if summary.first_created < self.since or summary.last_created > self.until:
-            self.keep_in_window(run, &kept)
-        if summary.first_expiry <= self.refiner.decay.now:
-            self.keep_unexpired(run, &kept)
+            keep_between(&kept, run, arrays.created, self.since, self.until)
+        if summary.first_expiry < self.after_now:
+            keep_between(&kept, run, arrays.expires, self.after_now, INFINITY)
         if not self.is_done_with(run, &kept):
             self.by_age(run, kept, shared)
-
-    cdef void keep_in_window(self, const Group* group, Mask* kept) noexcept nogil:
-        cdef double[GROUP] buffer
-        cdef float[GROUP] is_inside
-        cdef const double* created = cells_of(self.arrays.created, group, &buffer[0])
-        cdef double since = self.since, until = self.until
-        cdef Py_ssize_t i
-        for i in range(group.count):
-            is_inside[i] = <float>1 if (created[i] >= since) & (created[i] <= until) else <float>0
-        keep_at_least(kept, is_inside, 1.0)
-
-    cdef void keep_unexpired(self, const Group* group, Mask* kept) noexcept nogil:
-        cdef double[GROUP] buffer
-        cdef float[GROUP] is_alive
-        cdef const double* expires = cells_of(self.arrays.expires, group, &buffer[0])
-        cdef double now = self.refiner.decay.now
-        cdef Py_ssize_t i
-        for i in range(group.count):
-            is_alive[i] = <float>0 if expires[i] <= now else <float>1
-        keep_at_least(kept, is_alive, 1.0)
 
     cdef inline void by_age(self, const Group* group, Mask kept, SharedBound shared) noexcept nogil:
         cdef TermBuffers buffers
@@ -292,9 +269,8 @@ def search_stored(
     scan.arrays = &scan.refiner.arrays
     scan.summaries = summaries_of(stored, size)
     scan.since, scan.until = options.since, options.until
-    scan.uses_bounds = count >= ROWS_FOR_BOUNDS
-    if scan.uses_bounds:
-        scan.refiner.decay.prepare_bounds(options.policy)
+    scan.after_now = nextafter(options.now, INFINITY)
+    scan.refiner.decay.prepare_bounds(options.policy)
     # Queries that share the rows' bytes gain less from reading fewer.
     if count >= ROWS_FOR_SKETCHES * min(asked.rows, 12) and stored.basis is not None:
         scan.sketches = sketches_of(stored, size, asked.dim)
@@ -315,8 +291,7 @@ def search_stored(
     for i in range(asked.rows):
         query = scan.queries + i
         scan.query_length = at_least(query.max_similarity, scan.query_length)
-        if scan.uses_bounds:
-            aim_probes(query.vector, asked.dim, &query.coarse, &query.fine)
+        aim_probes(query.vector, asked.dim, &query.coarse, &query.fine)
         if scan.sketches.size:
             aim_sketch_probe(query.vector, asked.dim, &scan.sketches, &query.sketch)
         selections.append(start_best(&query.best, k, rows_met, scan.arrays.order))

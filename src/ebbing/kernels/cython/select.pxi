@@ -218,7 +218,6 @@ def search(vectors, query, bint cosine, request, Py_ssize_t part, Py_ssize_t par
     queries.faults.constraint = QUERY
     cdef Vector asked = queries.read_query(0)
     raise_first_bad((queries.faults,))
-    matrix.align_to(asked)
 
     cdef Selector selector = selector_of(request, matrix.rows, 4 * BLOCK, part, parts)
     cdef double[BLOCK] similarity

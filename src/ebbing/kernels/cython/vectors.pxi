@@ -10,8 +10,8 @@
 cimport cython
 cimport numpy as cnp
 from libc.math cimport fabs, frexp, ldexp, sqrt, sqrtf
-from libc.stdint cimport uint16_t, uintptr_t
-from libc.string cimport memmove, memset
+from libc.stdint cimport uint16_t
+from libc.string cimport memmove
 
 from ebbing.kernels import interface
 from ebbing.kernels.cython.arrays cimport (
@@ -49,56 +49,36 @@ cdef inline void fold(Singles* sums, float* out) noexcept nogil:
     add_halves(sums, out)
 
 
-cdef inline void accumulate(
-    const float* row, const float* query, const char* ahead, Singles* products, Singles* squares,
-    bint is_masked, const float* mask,
-) noexcept nogil:
-    cdef Singles x
-    cdef Py_ssize_t j
-    prefetch(ahead)
-    prefetch(ahead + 64)
-    for j in range(REGISTERS):
-        x = load_singles(row + j * SINGLE_COUNT)
-        if is_masked:
-            x *= load_singles(mask + j * SINGLE_COUNT)
-        products[j] = multiply_add_singles(x, load_singles(query + j * SINGLE_COUNT), products[j])
-        squares[j] = multiply_add_singles(x, x, squares[j])
-
-
 cdef inline void partial_sums(
     const float* row, const float* query, Py_ssize_t dim, const char* ahead,
-    float* products_out, float* squares_out, bint is_masked, const float* masks,
+    float* products_out, float* squares_out,
 ) noexcept nogil:
-    """Write PARTIALS sums of row * query and, unless there is nowhere to, of row * row.
-
-    If `is_masked`, `masks` weigh the first LANES components and then the last.
-    """
+    """Write PARTIALS sums of row * query and, unless `squares_out` is NULL, of row * row."""
     cdef Singles[REGISTERS] products
     cdef Singles[REGISTERS] squares
-    cdef Py_ssize_t j, done = 0, stop = dim - LANES if is_masked else dim
+    cdef Singles x, y
+    cdef Py_ssize_t j, done = 0
     for j in range(REGISTERS):
         products[j] = squares[j] = zero_singles()
-    if is_masked:
-        accumulate(row, query, ahead, products, squares, True, masks)
-        done = LANES
-    while done + LANES <= stop:
-        accumulate(row + done, query + done, ahead + 4 * done, products, squares, False, NULL)
+    while done + LANES <= dim:
+        prefetch(ahead + 4 * done)
+        prefetch(ahead + 4 * done + 64)
+        for j in range(REGISTERS):
+            x = load_singles(row + done + j * SINGLE_COUNT)
+            y = load_singles(query + done + j * SINGLE_COUNT)
+            products[j] = multiply_add_singles(x, y, products[j])
+            squares[j] = multiply_add_singles(x, x, squares[j])
         done += LANES
-    if is_masked:
-        accumulate(
-            row + done, query + done, ahead + 4 * done, products, squares, True, masks + LANES
-        )
     fold(products, products_out)
-    for j in range(stop - done):
+    for j in range(dim - done):
         products_out[j % PARTIALS] += row[done + j] * query[done + j]
     if squares_out != NULL:
         fold(squares, squares_out)
-        for j in range(stop - done):
+        for j in range(dim - done):
             squares_out[j % PARTIALS] += row[done + j] * row[done + j]
 
 
 cdef inline float sum_partials(const float* p) noexcept nogil:
-    # Like `fold`, this pairs lanes half a turn apart, so turning all the lanes changes no bit.
     return ((p[0] + p[4]) + (p[2] + p[6])) + ((p[1] + p[5]) + (p[3] + p[7]))
 
 
@@ -106,7 +86,7 @@ cdef inline float product_of(
     const float* row, const float* query, Py_ssize_t dim, const void* ahead
 ) noexcept nogil:
     cdef float[PARTIALS] products
-    partial_sums(row, query, dim, <const char*>ahead, products, NULL, False, NULL)
+    partial_sums(row, query, dim, <const char*>ahead, products, NULL)
     return sum_partials(products)
 
 
@@ -141,9 +121,6 @@ cdef class Matrix:
     cdef Reader faults  # holds the first bad row
     cdef cnp.ndarray scratch
     cdef float* narrowed
-    cdef Py_ssize_t shift
-    cdef float* shifted_query
-    cdef float* masks
 
     cdef inline const char* address(self, Py_ssize_t row) noexcept nogil:
         return self.layout.data + row * self.row_stride
@@ -222,22 +199,6 @@ cdef class Matrix:
         query.values = self.narrowed
         return query
 
-    cdef void align_to(self, Vector query) noexcept nogil:
-        """Read rows from the cache line in which they start, if they all start alike.
-
-        NumPy's arrays start 16 bytes into a line, so every wide load would straddle two. Reading
-        from earlier, with the neighbours' components masked out, only turns the lanes.
-        """
-        cdef Py_ssize_t j, dim = self.dim, shift = <uintptr_t>self.layout.data % 64 // 4
-        if not is_packed(&self.layout, b"f", 4) or dim % LANES or self.row_stride != 4 * dim:
-            return
-        self.shift = shift
-        memset(self.shifted_query, 0, (dim + LANES) * sizeof(float))
-        memmove(self.shifted_query + shift, query.values, dim * sizeof(float))
-        for j in range(LANES):
-            self.masks[j] = j >= shift
-            self.masks[LANES + j] = j < shift
-
     cdef void similarities(
         self, Vector query, const Py_ssize_t* rows, Py_ssize_t n, bint adjacent, double* out
     ) noexcept nogil:
@@ -253,16 +214,10 @@ cdef class Matrix:
         for i in range(n):
             at = rows[i]
             ahead = self.address(at) + LOOK_AHEAD if adjacent else self.address(rows[i + 1])
-            if self.shift and 0 < at < self.rows - 1:
-                partial_sums(
-                    <const float*>self.address(at) - self.shift, self.shifted_query, dim + LANES,
-                    ahead, &products[i * PARTIALS], &squares[i * PARTIALS], True, self.masks,
-                )
-            else:
-                partial_sums(
-                    self.singles(at), query.values, dim,
-                    ahead, &products[i * PARTIALS], &squares[i * PARTIALS], False, NULL,
-                )
+            partial_sums(
+                self.singles(at), query.values, dim,
+                ahead, &products[i * PARTIALS], &squares[i * PARTIALS],
+            )
         for i in range(n):
             square[i] = sum_partials(&squares[i * PARTIALS])
             unusual |= -1 if needs_scaling(square[i]) else 0
@@ -293,8 +248,6 @@ cdef Matrix matrix_of(cnp.ndarray array, bint cosine):
     self.row_stride = cnp.PyArray_STRIDE(array, 0)
     self.cosine = cosine
     self.faults = reader_of(None, 0, COMPONENT)
-    self.scratch = new_floats(self.dim + 2 * LANES)
-    self.masks = <float*>aligned(cnp.PyArray_DATA(self.scratch))
-    self.narrowed = self.masks + 2 * LANES
-    self.shifted_query = self.narrowed + self.dim
+    self.scratch = new_floats(self.dim // 2 + 9)
+    self.narrowed = <float*>aligned(cnp.PyArray_DATA(self.scratch))
     return self

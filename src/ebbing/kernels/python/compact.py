@@ -1,4 +1,4 @@
-"""Stores an index's vectors. This level has no use for their 8-bit copy."""
+"""Stores an index's vectors. This level scores every row, so it keeps no rounded copies."""
 
 from typing import Any
 
@@ -16,3 +16,7 @@ def store(vectors: NDArray[Any], stored: Stored, first_row: int, part: int, part
         arrays.vectors[first_row + row], arrays.gain[first_row + row] = read_vector(
             vectors[row], stored.cosine, interface.COMPONENT, row
         )
+
+
+def store_sketches(*_: object) -> None:
+    """Store nothing."""

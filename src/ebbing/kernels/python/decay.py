@@ -5,15 +5,7 @@ from collections.abc import Iterable
 from typing import assert_never
 
 from ebbing.kernels import interface
-from ebbing.kernels.interface import (
-    CurveKind,
-    Floats,
-    Names,
-    Policy,
-    Request,
-    Shape,
-    Source,
-)
+from ebbing.kernels.interface import CurveKind, Floats, Names, Policy, Request, Shape, Source
 from ebbing.kernels.python.best import Match
 from ebbing.kernels.python.codes import read_names
 from ebbing.kernels.python.reader import check, read_values

@@ -1,14 +1,13 @@
 """All the kernels, as the level called `reference`."""
 
 from ebbing.kernels.python.best import rank
-from ebbing.kernels.python.compact import store
+from ebbing.kernels.python.compact import store, store_sketches
 from ebbing.kernels.python.decay import adjusted, adjusted_fast_path
 from ebbing.kernels.python.hits import judge_hits
 from ebbing.kernels.python.reader import read_floats
 from ebbing.kernels.python.retention import retention, retention_fast_path
 from ebbing.kernels.python.scan import search_stored
 from ebbing.kernels.python.select import search, select
-from ebbing.kernels.python.sketch import store_sketches
 from ebbing.kernels.python.sweep import classify
 from ebbing.kernels.python.times import read_times
 

@@ -6,9 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ebbing.kernels.interface import (
-    Constraint,
-)
+from ebbing.kernels.interface import Constraint
 from ebbing.kernels.python.reader import check, read_values
 
 
