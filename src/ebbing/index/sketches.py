@@ -58,7 +58,7 @@ def reviewed(stored: Stored, size: int, added: int, last: Review) -> tuple[Store
     if new_loss > _MAX_LOSS:
         return without_sketches(stored), Review(added=added)
     if new_loss * _DRIFT < loss:
-        stored, loss = _with_sketches(stored, basis, size), new_loss
+        stored, loss = with_sketches(stored, basis, size), new_loss
     return stored, Review(loss=loss, added=added)
 
 
@@ -83,7 +83,7 @@ def without_sketches(stored: Stored) -> Stored:
     return stored._replace(arrays=arrays, basis=None)
 
 
-def _with_sketches(stored: Stored, basis: Basis, size: int) -> Stored:
+def with_sketches(stored: Stored, basis: Basis, size: int) -> Stored:
     capacity = len(stored.arrays.created)
     arrays = stored.arrays._replace(
         sketch=new_array((capacity, len(basis.centre) // 2), np.uint8),

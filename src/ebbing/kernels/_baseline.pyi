@@ -99,3 +99,8 @@ def search_stored(
     parts: int,
 ) -> list[Selection]:
     """Search the first `size` rows, or those that `rows` lists or flags, for each query."""
+
+def bounds_of_run(
+    stored: Stored, first_row: int, vector: NDArray[Any], options: ScanOptions
+) -> list[dict[str, float]]:
+    """Return each row's bounds, for tests. Only the compiled levels have bounds."""

@@ -236,6 +236,12 @@ cdef inline float max_cosine(
     )
 
 
+cdef inline float cosine_from_all_bits(
+    const Arrays* arrays, Py_ssize_t row, int32_t high, int32_t low, const Probe* fine
+) noexcept nogil:
+    return max_cosine(16 * high + low, arrays.step[row], arrays.fine_error[row], 0.0, fine)
+
+
 cdef inline void nibble_products(
     const uint8_t* nibbles, Py_ssize_t width, const Group* group, bint is_run,
     const int8_t* queries, int query_count, int32_t* out,

@@ -186,6 +186,7 @@ cdef class Refiner:
 
     cdef void by_all_bits(self, Query* query) noexcept nogil:
         cdef const Arrays* arrays = &self.arrays
+        cdef const Probe* fine = &query.fine
         cdef int32_t[FINE_GROUP] products
         cdef double[FINE_GROUP] age_days
         cdef double[FINE_GROUP] bound
@@ -196,14 +197,11 @@ cdef class Refiner:
             return
         cdef Group group = group_of(query.waiting_row, query.waiting)
         query.waiting = 0
-        products_with_one(arrays.low, arrays.width, &group, query.fine.steps, products)
+        products_with_one(arrays.low, arrays.width, &group, fine.steps, products)
         cdef const double* static_score = self.decay.scores(group.listed, group.count, age_days)
         for i in range(group.count):
             row = group.listed[i]
-            most = max_cosine(
-                16 * query.high_product[i] + products[i], arrays.step[row], arrays.fine_error[row],
-                0.0, &query.fine,
-            )
+            most = cosine_from_all_bits(arrays, row, query.high_product[i], products[i], fine)
             most = similarity_bound(
                 most, 1.0 if self.cosine else arrays.max_similarity[row], query.max_similarity
             )

@@ -270,7 +270,6 @@ def search_stored(
     scan.summaries = summaries_of(stored, size)
     scan.since, scan.until = options.since, options.until
     scan.after_now = nextafter(options.now, INFINITY)
-    scan.refiner.decay.prepare_bounds(options.policy)
     # Queries that share the rows' bytes gain less from reading fewer.
     if count >= ROWS_FOR_SKETCHES * min(asked.rows, 12) and stored.basis is not None:
         scan.sketches = sketches_of(stored, size, asked.dim)

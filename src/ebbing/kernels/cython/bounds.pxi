@@ -1,0 +1,45 @@
+# Reports the bounds that a scan works with, so that tests can hold them to python/bounds.py.
+#
+# Needs: compact.pxi, queries.pxi, refine.pxi, sketch.pxi, stored_decay.pxi, vectors.pxi
+
+from libc.stdint cimport int32_t
+
+from ebbing.kernels.cython.groups cimport GROUP, Group
+from ebbing.kernels.cython.runs cimport Summary, summarise
+
+
+def bounds_of_run(stored, Py_ssize_t first_row, vector, options):
+    cdef Matrix asked = matrix_of(vector, stored.cosine)
+    cdef Refiner refiner = refiner_of(stored, first_row + GROUP, asked.dim, options)
+    cdef Sketches sketches = sketches_of(stored, first_row + GROUP, asked.dim)
+    cdef Arrays* rows = &refiner.arrays
+    cdef Group run = Group(count=GROUP, listed=NULL, first=first_row)
+    cdef Query* query
+    _memory = read_queries(asked, sketches.size, 0, &query)
+    aim_probes(query.vector, asked.dim, &query.coarse, &query.fine)
+    aim_sketch_probe(query.vector, asked.dim, &sketches, &query.sketch)
+
+    cdef int32_t[GROUP] high, low, sketch
+    products_with_one(rows.high, rows.width, &run, query.coarse.steps, high)
+    products_with_one(rows.low, rows.width, &run, query.fine.steps, low)
+    products_with_one(sketches.nibbles, sketches.size // 2, &run, query.sketch.steps, sketch)
+
+    cdef double[GROUP] decay
+    cdef Summary summary = summarise(first_row, rows.created, rows.type_codes, rows.pinned, NULL)
+    cdef SharedBound shared = refiner.decay.bound_of_run(&summary)
+    refiner.decay.bounds(&run, shared.band, decay)
+    return [
+        {
+            "sketch": max_cosine(
+                sketch[i], sketches.step[row], sketches.error[row], sketches.rest[row],
+                &query.sketch,
+            ),
+            "high_bits": max_cosine(
+                high[i], rows.step[row], rows.coarse_error[row], 0.0, &query.coarse
+            ),
+            "all_bits": cosine_from_all_bits(rows, row, high[i], low[i], &query.fine),
+            "row_decay": decay[i],
+            "run_decay": shared.score,
+        }
+        for i, row in enumerate(range(first_row, first_row + GROUP))
+    ]
