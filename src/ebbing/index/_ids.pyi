@@ -10,7 +10,7 @@ class IdTable:
     @property
     def nbytes(self) -> int: ...
     def __len__(self) -> int: ...
-    def takes(self, ids: NDArray[Any], /) -> bool:
+    def accepts(self, ids: NDArray[Any], /) -> bool:
         """Return whether ids are of the kind that the table holds, if it holds any."""
 
     def rows_of(self, ids: NDArray[Any], /) -> Integers:

@@ -92,8 +92,8 @@ cdef class IdTable:
     cdef inline Py_ssize_t after(self, Py_ssize_t slot) noexcept:
         return (slot + 1) & (2 * self.capacity - 1)
 
-    cdef inline Py_ssize_t slot_holding(self, int64_t key, uint32_t entry) noexcept:
-        """The first slot with an entry, which is 0 for a free one, on a key's path."""
+    cdef inline Py_ssize_t find_slot(self, int64_t key, uint32_t entry) noexcept:
+        """Probe from a key's home slot to the first that holds `entry`; 0 finds a free slot."""
         cdef Py_ssize_t slot = self.home(key)
         while self.slots[slot] != entry:
             slot = self.after(slot)
@@ -113,15 +113,15 @@ cdef class IdTable:
         self.keys, self.slots = keys, <uint32_t*>(keys + capacity)
         self.capacity, self.shift = capacity, 64 - bits
         for row in range(self.count):
-            self.slots[self.slot_holding(keys[row], 0)] = row + 1
+            self.slots[self.find_slot(keys[row], 0)] = row + 1
         return 0
 
-    def takes(self, cnp.ndarray ids, /):
+    def accepts(self, cnp.ndarray ids, /):
         return self.count == 0 or len(ids) == 0 or kind_of(ids) == self.kind
 
     cdef cnp.ndarray find(self, cnp.ndarray ids, list objects, cnp.ndarray key_array):
         """Each id's row, or -1."""
-        if not self.takes(ids):
+        if not self.accepts(ids):
             raise TypeError(
                 f"the ids of this index are {KIND_NAMES[self.kind]}; "
                 f"it cannot take {KIND_NAMES[kind_of(ids)]} too"
@@ -197,12 +197,12 @@ cdef class IdTable:
                 row = self.count
                 self.count += 1
                 self.keys[row] = keys[i]
-                self.slots[self.slot_holding(keys[i], 0)] = row + 1
+                self.slots[self.find_slot(keys[i], 0)] = row + 1
             else:
                 order[first + i] = order[row]
             move_row(&movable, first + i, row)
 
-    cdef void vacate(self, Py_ssize_t hole) noexcept:
+    cdef void free_slot(self, Py_ssize_t hole) noexcept:
         """Empty a slot, and move back the entries that were pushed past it."""
         cdef Py_ssize_t home, slot = self.after(hole), mask = 2 * self.capacity - 1
         while self.slots[slot]:
@@ -222,13 +222,13 @@ cdef class IdTable:
         removed = [self.objects[rows[i]] for i in range(n if self.objects else 0)]
 
         for i in range(n):
-            self.vacate(self.slot_holding(self.keys[rows[i]], rows[i] + 1))
+            self.free_slot(self.find_slot(self.keys[rows[i]], rows[i] + 1))
         while first <= last:
             self.count -= 1
             if rows[last] == self.count:
                 last -= 1
                 continue
-            self.slots[self.slot_holding(self.keys[self.count], self.count + 1)] = rows[first] + 1
+            self.slots[self.find_slot(self.keys[self.count], self.count + 1)] = rows[first] + 1
             self.keys[rows[first]] = self.keys[self.count]
             if removed:
                 self.objects[rows[first]] = self.objects[self.count]

@@ -16,8 +16,8 @@ class ReadWriteLock:
         later ones do nothing.
         """
 
-    def read_at_length(self, action: Callable[[*_Args], _T], /, *args: *_Args) -> _T:
-        """As `read`, but a writer waits its turn without shutting other readers out."""
+    def read_as_writer(self, action: Callable[[*_Args], _T], /, *args: *_Args) -> _T:
+        """Run a long read under the writers' lock, so that no waiting commit blocks searches."""
 
     def write(self, action: Callable[[*_Args], _T], /, *args: *_Args) -> _T:
         """Run an action while no other writer does. Readers go on."""

@@ -15,16 +15,16 @@ from threading import Lock
 cdef class ReadWriteLock:
     cdef object writing
     cdef long writer  # its thread, or 0
-    cdef object door  # readers pass through it, and a commit keeps it shut
-    cdef dict readers  # each one's thread, and a lock that it holds for as long as it reads
+    cdef object entry_lock  # a reader takes it briefly to start; a commit holds it throughout
+    cdef dict readers  # each reader's thread, and a lock that it holds while it reads
 
     def __cinit__(self):
         self.writing = Lock()
-        self.door = Lock()
+        self.entry_lock = Lock()
         self.readers = {}
 
     cdef bint is_held_here(self) except -1:
-        """Whether the caller, as a signal handler can be, is inside another call."""
+        """Whether this thread is already inside a call, as it can be in a signal handler."""
         cdef long thread = PyThread_get_thread_ident()
         return thread == self.writer or thread in self.readers
 
@@ -34,7 +34,7 @@ cdef class ReadWriteLock:
         thread, reading = PyThread_get_thread_ident(), Lock()
         with reading:
             try:
-                with self.door:
+                with self.entry_lock:
                     self.readers[thread] = reading
                 return action(*args)
             finally:
@@ -55,7 +55,7 @@ cdef class ReadWriteLock:
             finally:
                 self.readers.pop(thread, None)
 
-    def read_at_length(self, action, /, *args):
+    def read_as_writer(self, action, /, *args):
         return action(*args) if self.is_held_here() else self.write(action, *args)
 
     def write(self, action, /, *args):
@@ -72,7 +72,7 @@ cdef class ReadWriteLock:
                 self.writer = 0
 
     def commit(self, action, /, *args):
-        with self.door:
+        with self.entry_lock:
             while self.readers:
                 for reading in self.readers.copy().values():
                     with reading:

@@ -33,9 +33,9 @@ def bytes_of(arrays: RowArrays) -> int:
     return getsizeof(arrays) + sum(map(getsizeof, in_use + owners))
 
 
-def suits(arrays: RowArrays, rows: int) -> bool:
+def has_right_capacity(arrays: RowArrays, rows: int) -> bool:
     """Return whether there is room for so many rows, and not much more."""
-    # The two differ after an interrupt in `resized`.
+    # An interrupt in `resized` can leave `vectors` with another length than the other arrays.
     capacity = len(arrays.created)
     most = rows + 3 * _spare(rows) // 2 + 1
     return rows <= capacity <= most and len(arrays.vectors) == capacity

@@ -58,7 +58,7 @@ class Index:
 
     def __contains__(self, id: Id) -> bool:
         ids, keys = self._storage.ids, read_index_ids([id])
-        return self._storage.lock.read(lambda: ids.takes(keys) and len(ids.rows_of(keys)) > 0)
+        return self._storage.lock.read(lambda: ids.accepts(keys) and len(ids.rows_of(keys)) > 0)
 
     def __repr__(self) -> str:
         return f"<Index: {len(self)} vectors of {self.dim} dimensions, {self.metric}>"
@@ -174,7 +174,7 @@ class Index:
         return storage.lock.read(search_many, storage, asked, options)
 
     def __getstate__(self) -> dict[str, Any]:
-        return self._storage.lock.read_at_length(pickling.to_state, self._storage)
+        return self._storage.lock.read_as_writer(pickling.to_state, self._storage)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self._storage = pickling.from_state(state)

@@ -67,5 +67,5 @@ def _matching_rows(storage: Storage, options: SearchOptions) -> Integers | Boole
     keep = np.isin(codes, np.array(kept, np.int32), kind="sort")  # the default is slow for a few
     if rows is not None:
         return rows.compress(keep)
-    # Flags let a scan read adjacent rows in place, which pays unless it wants few of them.
+    # With flags a scan reads adjacent rows in place. A list is quicker if few rows are kept.
     return keep if 8 * np.count_nonzero(keep) > len(keep) else np.flatnonzero(keep)

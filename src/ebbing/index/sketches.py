@@ -20,18 +20,18 @@ _MAX_SIZE = 384
 _TRAINING_ROWS = 6144
 _HELD_OUT_ROWS = 1024
 _ITERATIONS = 3
-# A basis that leaves out more of the vectors' squared length drops too few rows to pay.
+# A basis that leaves out more of the vectors' squared length rules out too few rows to help.
 _MAX_LOSS = 0.3
-# Fitting anew is tried once the loss has grown by this factor, and kept if it wins as much back.
+# A new basis is fitted once the loss grows by this factor, and used if it is better by as much.
 _DRIFT = 1.15
 _CHUNK_ROWS = 2048
 
 
 class Review(NamedTuple):
-    """What the last look at the rows found."""
+    """The result of the last check of how well the basis fits the rows."""
 
-    loss: float = 0.0
-    added: int = 0  # rows ever, by then
+    loss: float = 0.0  # the share of squared length that the basis left out
+    added: int = 0  # how many rows had ever been added by then
 
 
 def reviewed(stored: Stored, size: int, added: int, last: Review) -> tuple[Stored, Review]:
@@ -63,7 +63,7 @@ def reviewed(stored: Stored, size: int, added: int, last: Review) -> tuple[Store
 
 
 def write_sketches(stored: Stored, start: int, stop: int) -> None:
-    """Sketch some rows, if the others are."""
+    """Sketch the rows from `start` to `stop`, if the index has a basis."""
     if stored.basis is None:
         return
     for first in range(start, stop, _CHUNK_ROWS):
@@ -107,10 +107,10 @@ def _sketch_size(dim: int) -> int:
 
 
 def _is_spread_evenly(sample: NDArray[Any]) -> bool:
-    """Return whether no basis can be good enough, which is far quicker to tell than to fit one.
+    """Return whether no basis can be good enough, far more quickly than by fitting one.
 
-    The mean squared cosine of two vectors is the sum of the squared shares of length that the
-    principal components hold. So it cannot be low if a few of those hold most.
+    The mean squared cosine of random pairs equals the sum of the squared shares of variance of the
+    principal components. If it is low, no small set of components holds most of the variance.
     """
     cosines = sample[0::4] @ sample[1::4].T
     return bool(np.square(cosines).mean() < (1 - _MAX_LOSS) ** 2 / _sketch_size(sample.shape[1]))
@@ -124,11 +124,11 @@ def _fit(sample: NDArray[Any], rng: "np.random.Generator") -> Basis:
     span = rng.standard_normal((dim, size), np.float32)
     for _ in range(_ITERATIONS):
         span = np.linalg.qr(moments @ (moments @ span)).Q
-    # A random turn within the span evens out the coordinates' sizes, so that one step suits all.
+    # A random rotation gives the coordinates similar sizes, so that one step rounds them all well.
     # The bound needs them orthonormal to the last bit of a float32, so this ends in float64.
-    turn = np.linalg.qr(rng.standard_normal((size, size))).Q
+    rotation = np.linalg.qr(rng.standard_normal((size, size))).Q
     directions = new_array((size, dim), np.float32)
-    directions[:] = np.linalg.qr(span @ turn).Q.T
+    directions[:] = np.linalg.qr(span @ rotation).Q.T
     return Basis(directions=directions, centre=directions @ sample.mean(axis=0))
 
 

@@ -24,7 +24,7 @@ from ebbing.kernels.stored import RUN_ROWS, Stored, unknown_summaries
 
 # The Index itself, this object and the lock with its parts, as tracemalloc finds them.
 _OBJECT_BYTES = 600
-# Fewer make so few runs that each spans a long time in any order.
+# With fewer rows there are so few runs that each spans a long time, even after sorting.
 MIN_SORTED_ROWS = 8 * RUN_ROWS
 
 
@@ -120,12 +120,12 @@ class Storage:
         self.stored, self._review = sketches.reviewed(self.stored, size, self._added, self._review)
 
     def _tidy(self) -> None:
-        """Give back what only rows that are gone had a use for, and keep rows in order of time."""
+        """Free the memory that removed rows needed, and keep the rows in order of time."""
         size = len(self.ids)
         is_loaded = 0 < self._reserved <= size
         if is_loaded:
             self._reserved = 0
-        # Seldom enough that a pass over all the rows is constant time a change.
+        # This passes over every row, but so seldom that the average cost of a change is constant.
         if is_loaded or self._changes > 32 + size // 64:
             self.stored = _without_unused(self.stored, size)
             self._review_sketches(size)
@@ -134,7 +134,8 @@ class Storage:
         self._resize(max(size, self._reserved))
 
     def _sort_by_time(self, size: int) -> None:
-        # Rows added out of order spoil only their own runs, but a displaced one spoils an old run.
+        # Rows added out of order mix only the last runs, but a removal moves a new row into an old
+        # run, which a scan then cannot skip. So removals bring on a sort sooner than growth does.
         growth = 4 if self._reserved else 1.5  # more rows are on their way
         is_due = size > growth * self._sorted_size or self._displaced > size // 32
         if is_due and _is_out_of_time_order(self.stored, size):
@@ -148,7 +149,7 @@ class Storage:
             summaries = unknown_summaries(len(resized.created))
             self.stored = self.stored._replace(arrays=resized, summaries=summaries)
 
-        if not arrays.suits(self.stored.arrays, rows):
+        if not arrays.has_right_capacity(self.stored.arrays, rows):
             self.lock.commit(resize)
 
 

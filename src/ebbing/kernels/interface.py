@@ -19,7 +19,7 @@ Booleans: TypeAlias = NDArray[np.bool_]
 
 
 class Piece(NamedTuple):
-    """A run of numbers in someone else's memory, with its nulls as they mark them."""
+    """Part of a caller's column, not copied. Its nulls are marked by a mask or a bitmap."""
 
     values: NDArray[Any]
     missing: Booleans | None = None

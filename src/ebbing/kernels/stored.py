@@ -15,7 +15,7 @@ _SUMMARY_FIELDS = 5  # cython/runs.pxd names them
 
 
 class RowArrays(NamedTuple):
-    """Each array has a row for each vector, and may have spare rows. None stands for no use."""
+    """Each array has a row for each vector, and may have spare rows. None means no row needs it."""
 
     vectors: NDArray[np.float32]
     gain: Floats  # turns a product with `vectors` into a similarity

@@ -34,7 +34,7 @@ FIELDS = {
 FIELD_CODES = {name: code for code, name in enumerate(FIELDS)}
 Sources = dict[str, Times | Source]
 
-# Times that one write sets may lie this far apart: a trigger that stamps every write moves
+# Times that one write sets may differ by this much: a trigger that stamps every write moves
 # `updated_at` a moment past the eviction, and a column may round the eviction's own time down.
 GRACE_MICROS = 60e6
 # A time further ahead than this is a mistake, and would pass for a recent use until it came.
@@ -46,7 +46,7 @@ UNREADABLE_TIER = -2
 
 
 class Criteria(NamedTuple):
-    """What rows are held against."""
+    """The time and the parameters by which a sweep judges rows."""
 
     now: float
     protect_days: float

@@ -11,7 +11,7 @@ from ebbing.retention.score import days_until_cold, read_memories, retention_sco
 
 @dataclasses.dataclass(frozen=True)
 class Explanation:
-    """One memory's score, taken apart. Print it, or call `to_dict`.
+    """One memory's score, with its terms. Print it, or call `to_dict`.
 
     Attributes
     ----------

@@ -37,7 +37,7 @@ class Feedback(StrEnum):
         return cls(read_choice(spelled, "feedback", [member.value for member in cls]))
 
 
-# The floor turns an endless step down into SALIENCE_MIN.
+# A step of minus infinity ends at SALIENCE_MIN, because the result is clipped.
 _STEPS: dict[object, float] = {
     Feedback.HELPFUL: SALIENCE_STEP,
     Feedback.NOT_HELPFUL: -SALIENCE_STEP,

@@ -21,7 +21,7 @@ _MOST_GROWTH = 20
 _BATCH_SECONDS = 0.25
 
 
-class Chosen(NamedTuple):
+class RowToChange(NamedTuple):
     """A row to change: its place in the ledger, and its values as they were read."""
 
     page: LedgerPage
@@ -35,7 +35,7 @@ def evict(
     options: SweepOptions,
     on_evict: Callable[[list[Decision]], object] | None,
 ) -> None:
-    def write(batch: list[Chosen]) -> Spared:
+    def write(batch: list[RowToChange]) -> Spared:
         def call_on_evict(ids: list[Any]) -> None:
             if on_evict:
                 done = set(ids)
@@ -44,29 +44,33 @@ def evict(
         stamp = {"evicted_at": max(options.now, backend.clock())}
         return backend.update([each.row for each in batch], stamp, call_on_evict)
 
-    chosen = _chosen(backend, ledger, groups.EVICTED, "evicting")
-    _in_batches(chosen, write, FIRST_ROWS if on_evict else BATCH_ROWS)
+    rows = _rows_to_change(backend, ledger, groups.EVICTED, "evicting")
+    _in_batches(rows, write, FIRST_ROWS if on_evict else BATCH_ROWS)
 
 
 def purge(backend: Backend, ledger: Ledger, on_purge: Callable[[list[Any]], object] | None) -> None:
-    def write(batch: list[Chosen]) -> Spared:
+    def write(batch: list[RowToChange]) -> Spared:
         return backend.delete([each.row for each in batch], on_purge or (lambda ids: None))
 
-    needed = _in_batches(_chosen(backend, ledger, groups.PURGED, "purging"), write, FIRST_ROWS)
-    # A tombstone is free to go once those that depend on it have gone. Turning round each time
-    # clears a chain of versions in two passes, whichever way it points.
+    needed = _in_batches(
+        _rows_to_change(backend, ledger, groups.PURGED, "purging"), write, FIRST_ROWS
+    )
+    # A tombstone can be deleted once the rows that depend on it are gone. Reversing the order on
+    # each retry clears a chain of versions in two passes, whichever way its references point.
     before = None
     while needed and len(needed) != before:
         before, needed = len(needed), _in_batches(reversed(needed), write, FIRST_ROWS)
     _overrule(needed, Verdict.NEEDED)
 
 
-def _chosen(backend: Backend, ledger: Ledger, group: groups.Group, stage: str) -> Iterator[Chosen]:
+def _rows_to_change(
+    backend: Backend, ledger: Ledger, group: groups.Group, stage: str
+) -> Iterator[RowToChange]:
     total, done = ledger.count(group), 0
     for page, positions in ledger.find(group):
         rows_as_read = page.evidence.rows_as_read
         yield from [
-            Chosen(page, position, rows_as_read[position]) for position in positions.tolist()
+            RowToChange(page, position, rows_as_read[position]) for position in positions.tolist()
         ]
         done += len(positions)
         backend.log.debug(
@@ -75,10 +79,10 @@ def _chosen(backend: Backend, ledger: Ledger, group: groups.Group, stage: str) -
 
 
 def _in_batches(
-    chosen: Iterable[Chosen], write: Callable[[list[Chosen]], Spared], size: int
-) -> list[Chosen]:
+    rows: Iterable[RowToChange], write: Callable[[list[RowToChange]], Spared], size: int
+) -> list[RowToChange]:
     """Write all the rows. Return those that others depend on, and note the rest that are spared."""
-    waiting, needed = iter(chosen), []
+    waiting, needed = iter(rows), []
     while batch := list(islice(waiting, min(size, BATCH_ROWS))):
         started = time.perf_counter()
         spared = write(batch)
@@ -93,12 +97,12 @@ def _in_batches(
     return needed
 
 
-def _overrule(rows: list[Chosen], verdict: Verdict) -> None:
+def _overrule(rows: list[RowToChange], verdict: Verdict) -> None:
     for page, some in groupby(rows, lambda each: each.page):
         page.overrule([each.position for each in some], verdict)
 
 
-def _decisions(rows: list[Chosen], options: SweepOptions) -> list[Decision]:
+def _decisions(rows: list[RowToChange], options: SweepOptions) -> list[Decision]:
     decisions = []
     for page, some in groupby(rows, lambda each: each.page):
         evidence = page.evidence

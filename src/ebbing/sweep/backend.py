@@ -7,11 +7,11 @@ from typing import Any, Protocol, TypeAlias
 from ebbing.kernels.verdicts import Verdict
 from ebbing.sweep.census import Census
 
-# Values are the backend's own, by the name of their field in `Columns`: those in
-# `SweepOptions.fields`, less any that no row has.
+# One row as the backend read it, keyed by the names of the fields in `Columns`. It has the fields
+# in `SweepOptions.fields`, except any that no row has.
 Row: TypeAlias = dict[str, Any]
 RowsByField: TypeAlias = Mapping[str, list[Any]]
-# Is given the ids that a write changes, if there are any, while the write can still be undone.
+# A hook that is called with the ids that a write changes, while the write can still be undone.
 BeforeCommit: TypeAlias = Callable[[list[Any]], object]
 # The ids that a write left alone, each with a verdict whose action is "spare".
 Spared: TypeAlias = dict[Any, Verdict]
@@ -47,7 +47,7 @@ class Backend(Protocol):
         """Yield each row once, in pages of bounded size."""
 
     def count_unread(self, census: Census) -> None:
-        """If `pages` leaves out rows that are not due, tell the guards enough about those."""
+        """If `pages` leaves out rows that are not due, add those to the guards' counts."""
         return
 
     def rows(self, ids: Sequence[Any]) -> list[Row]:

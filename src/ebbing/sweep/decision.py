@@ -1,4 +1,4 @@
-"""`Decision`: what a sweep makes of one row, as data. Its text is made last."""
+"""`Decision`: what a sweep makes of one row, as data from which its text is made."""
 
 import dataclasses
 from datetime import datetime

@@ -34,7 +34,7 @@ class Evidence(NamedTuple):
 
 
 class LedgerPage:
-    """A run of rows. Their verdicts, a byte each, stay in memory and may be amended."""
+    """The record of one page of rows. Their verdicts, a byte each, stay in memory to be amended."""
 
     def __init__(
         self,

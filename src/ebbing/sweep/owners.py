@@ -28,7 +28,7 @@ class Owners:
         return numbers.take(places)
 
     def _number(self, owner: Any) -> int:
-        # The owner's other fields are in the same broken JSON, and make the row unreadable.
+        # An owner in broken JSON can count as None, since that JSON makes the row unreadable.
         key = None if isinstance(owner, Unreadable) or is_null(owner) else owner
         try:
             return self.numbers.setdefault(key, len(self.numbers))

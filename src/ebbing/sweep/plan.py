@@ -21,7 +21,7 @@ _ARRAYS = {
     "held": groups.HELD,
     "spared": groups.SPARED,
 }
-# So many looks are quickest by scanning. Someone who explains every row needs a dict.
+# `explain` scans the ids for this many calls, and then builds a dict, since more are likely.
 _SCANS = 10
 
 

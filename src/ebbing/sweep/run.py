@@ -73,7 +73,7 @@ def _check_can_apply(backend: Backend, options: SweepOptions) -> None:
 
 
 def _refuse_flags(ledger: Ledger, options: SweepOptions) -> None:
-    """A field that holds true or false is the application's, whatever type it was declared with."""
+    """Refuse an `evicted_at` that holds true or false: the application uses it for its own ends."""
     for page, _ in ledger.find(groups.UNREADABLE):
         evidence = page.evidence
         unreadable = evidence.unreadable.items()
@@ -86,7 +86,7 @@ def _refuse_flags(ledger: Ledger, options: SweepOptions) -> None:
 
 
 def _read(backend: Backend, options: SweepOptions, *, keep_rows: bool) -> Ledger:
-    """Classify every page. With `keep_rows`, keep what it takes to tell later if a row changed."""
+    """Classify every page. With `keep_rows`, save the rows' values, to notice later changes."""
     may_change = groups.EVICTED_OR_PURGED
     if options.max_live is not None:
         may_change |= groups.WARM

@@ -76,7 +76,7 @@ def _restore_batch(backend: Backend, ids: list[Any], options: SweepOptions) -> l
     restored: list[Any] = []
     for _ in range(_TRIES):
         spared: Spared = {}
-        for values, rows in _revivals(backend.rows(ids), options):
+        for values, rows in _group_by_new_values(backend.rows(ids), options):
             spared |= backend.update(rows, values, lambda ids: None)
             restored += [row["id"] for row in rows if row["id"] not in spared]
         if not spared:
@@ -89,7 +89,7 @@ def _restore_batch(backend: Backend, ids: list[Any], options: SweepOptions) -> l
     )
 
 
-def _revivals(
+def _group_by_new_values(
     rows: list[Row], options: SweepOptions
 ) -> list[tuple[Mapping[str, float | None], list[Row]]]:
     """Return the new values that tombstones need, each with the rows that need just those."""

@@ -36,7 +36,7 @@ cdef inline bint beats(const Match* a, const Match* b, const int64_t* order) noe
 
 cdef Py_ssize_t partition(Match* matches, Py_ssize_t n, const int64_t* order) noexcept nogil:
     """Move the matches that beat a pivot in front of it, and return where it lands."""
-    # A pivot from a hash of the size and a score makes no order of input a bad one.
+    # The pivot is chosen by a hash, so that sorted or patterned input is not a slow case.
     cdef uint64_t mixed = (bits_of(matches[0].score) + n) * <uint64_t>0x9E3779B97F4A7C15ULL
     cdef Py_ssize_t i, front = 0, chosen = (mixed >> 20) % n
     cdef Match match, pivot = matches[chosen]
@@ -102,7 +102,7 @@ cdef void drop_all_but_k(Best* best) noexcept nogil:
 cdef inline void offer(Best* best, Match match) noexcept nogil:
     if best.last.score > -INFINITY and not beats(&match, &best.last, best.order):
         return
-    if best.k <= INSERTION_SORT_SIZE:  # so few are kept in order, and `last` is never out of date
+    if best.k <= INSERTION_SORT_SIZE:  # a short list is kept sorted, so `last` is always current
         insert(best.matches, best.count, match, best.order)
         best.count = min(best.count + 1, best.k)
         if best.count == best.k:
@@ -169,7 +169,7 @@ cdef int write_by_keys(
             keys[i] = falling_key(matches[i].score) & ~low_bits | <uint64_t>i
     cnp.PyArray_Sort(key_array, 0, cnp.NPY_QUICKSORT)
 
-    # Only the pages that ties touch become memory.
+    # This is large, but the system only supplies the memory that ties really write to.
     cdef cnp.ndarray tied_array = new_floats(n * sizeof(Match) // sizeof(double))
     cdef Match* tied = <Match*>cnp.PyArray_DATA(tied_array)
     cdef bint in_order
@@ -211,7 +211,7 @@ def rank(cnp.ndarray selection, Py_ssize_t k, order, /):
         sort_matches(matches, n, ties)
         for i in range(size):
             write_match(out, i, matches + i)
-    ranking = object.__new__(Ranking)  # a call with keywords would be a tenth of a small top-k
+    ranking = object.__new__(Ranking)  # `Ranking(...)` would add a tenth to a small top-k
     ranking.ids, ranking.similarity = rows, raw
     ranking.adjusted_similarity, ranking.age_days = score, age
     return ranking

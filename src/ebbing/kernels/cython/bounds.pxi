@@ -16,8 +16,8 @@ def bounds_of_run(stored, Py_ssize_t first_row, vector, options):
     cdef Group run = Group(count=GROUP, listed=NULL, first=first_row)
     cdef Query* query
     _memory = read_queries(asked, sketches.size, 0, &query)
-    aim_probes(query.vector, asked.dim, &query.coarse, &query.fine)
-    aim_sketch_probe(query.vector, asked.dim, &sketches, &query.sketch)
+    round_query(query.vector, asked.dim, &query.coarse, &query.fine)
+    sketch_query(query.vector, asked.dim, &sketches, &query.sketch)
 
     cdef int32_t[GROUP] high, low, sketch
     products_with_one(rows.high, rows.width, &run, query.coarse.steps, high)

@@ -10,7 +10,7 @@ cdef enum:
 cdef struct Candidates:
     Py_ssize_t count
     int32_t* row
-    float* bound  # on its score; NaN once it has been taken. There is room for 64 more.
+    float* bound  # on each row's score, or NaN once the row is refined; has 64 spare places
 
 
 cdef inline void pad_bounds(Candidates* candidates) noexcept nogil:

@@ -20,7 +20,7 @@ cdef struct ScoreTerms:
     Lanes access[BLOCK_GROUPS]
 
 cdef enum:
-    # Newton's method needs about four steps, and under 50 if one term all but holds the threshold.
+    # Newton's method needs about four steps, and under 50 if one term stays near the threshold.
     MAX_STEPS = 100
     QUEUE_GROUPS = 2 * BLOCK_GROUPS + 1
 

@@ -5,8 +5,8 @@
 #     x . q  =  x' . q'  +  (x - x') . q  +  x' . (q - q')  <=  x' . q'  +  ex  +  (1 + ex) eq
 #
 # by Cauchy-Schwarz, and x' . q' is an exact sum of integers times the two steps. The high four
-# bits of every component are kept apart from the low four. Alone they give a coarser x', with its
-# own ex, that rules out most rows for an eighth of the bytes of float32.
+# bits of every component are stored separately from the low four. Alone they give a coarser x',
+# with its own ex, that rules out most rows for an eighth of the bytes of float32.
 #
 # Needs: reader.pxi, vectors.pxi
 
@@ -26,7 +26,7 @@ cdef extern from "nibbles.h" nogil:
         pass
     enum:
         WIDTH "EB_WIDTH"
-        TOGETHER "EB_QUERIES"
+        QUERY_BATCH "EB_QUERIES"
     ByteSums no_sums "eb_zero"()
     ByteSums add_products "eb_dot"(ByteSums sums, const uint8_t* row, const int8_t* query)
     void write_totals "eb_totals"(ByteSums a, ByteSums b, ByteSums c, ByteSums d, int32_t* out)
@@ -63,8 +63,8 @@ cdef struct Rounding:
     double fine_error
     double coarse_error
 
-# A query's side of the bound, for one rounded copy of the rows.
-cdef struct Probe:
+# A query in 8-bit steps, with the numbers that `max_cosine` needs for one rounded copy of the rows.
+cdef struct RoundedQuery:
     int8_t* steps
     float zero  # the product of `steps` with a row of zeros
     float step
@@ -123,14 +123,14 @@ cdef inline float largest_of(const float* values, Py_ssize_t dim) noexcept nogil
     return word.real
 
 
-cdef inline float nearest(float x) noexcept nogil:
-    return (x + <float>12582912.0) - <float>12582912.0
+cdef inline float round_float(float x) noexcept nogil:
+    return (x + <float>12582912.0) - <float>12582912.0  # adding 1.5 * 2^23 drops the fraction
 
 
 cdef Rounding round_vector(
     const float* values, Py_ssize_t dim, double length, int8_t* out
 ) noexcept nogil:
-    """Write values over a length in steps from -127 to 127, padded with zeros to a whole line."""
+    """Round `values / length` to steps from -127 to 127, and pad with zeros to a whole line."""
     cdef float[MAX_DIM] fine
     cdef float[MAX_DIM] coarse
     cdef Py_ssize_t i
@@ -143,7 +143,7 @@ cdef Rounding round_vector(
     cdef float scale = 127 / largest
     for i in range(dim):
         scaled = values[i] * scale
-        rounded = nearest(scaled)
+        rounded = round_float(scaled)
         steps = <int32_t>rounded
         out[i] = <int8_t>steps
         fine[i] = scaled - rounded
@@ -201,8 +201,10 @@ cdef inline int32_t sum_of(const int8_t* steps, Py_ssize_t dim) noexcept nogil:
     return total
 
 
-cdef void aim_probes(Vector query, Py_ssize_t dim, Probe* coarse, Probe* fine) noexcept nogil:
-    """Round a query into `fine.steps`, which both share."""
+cdef void round_query(
+    Vector query, Py_ssize_t dim, RoundedQuery* coarse, RoundedQuery* fine
+) noexcept nogil:
+    """Round a query for the bounds from all bits and from the high bits. They share `steps`."""
     cdef Rounding rounding = round_vector(query.values, dim, query.length, fine.steps)
     cdef double total = sum_of(fine.steps, dim)
     fine.zero = FINE_ZERO * total
@@ -215,29 +217,29 @@ cdef void aim_probes(Vector query, Py_ssize_t dim, Probe* coarse, Probe* fine) n
     coarse.step = 16 * rounding.step
 
 
-cdef inline Probe scaled_probe(Probe probe, float factor) noexcept nogil:
-    """A probe whose bounds are a factor times those of another."""
-    probe.step *= factor
-    probe.error_weight *= factor
-    probe.rest_weight *= factor
-    probe.constant *= factor
-    return probe
+cdef inline RoundedQuery with_factor(RoundedQuery rounded, float factor) noexcept nogil:
+    """Return a copy that gives bounds `factor` times as large."""
+    rounded.step *= factor
+    rounded.error_weight *= factor
+    rounded.rest_weight *= factor
+    rounded.constant *= factor
+    return rounded
 
 
 cdef inline float max_cosine(
-    int32_t product, float step, float error, float rest, const Probe* probe
+    int32_t product, float step, float error, float rest, const RoundedQuery* rounded
 ) noexcept nogil:
     """A cosine that a row cannot exceed, given the product of the rounded vectors in steps."""
     return multiply_add(
-        <float>product - probe.zero, probe.step * step,
+        <float>product - rounded.zero, rounded.step * step,
         multiply_add(
-            error, probe.error_weight, multiply_add(rest, probe.rest_weight, probe.constant)
+            error, rounded.error_weight, multiply_add(rest, rounded.rest_weight, rounded.constant)
         ),
     )
 
 
 cdef inline float cosine_from_all_bits(
-    const Arrays* arrays, Py_ssize_t row, int32_t high, int32_t low, const Probe* fine
+    const Arrays* arrays, Py_ssize_t row, int32_t high, int32_t low, const RoundedQuery* fine
 ) noexcept nogil:
     return max_cosine(16 * high + low, arrays.step[row], arrays.fine_error[row], 0.0, fine)
 
@@ -246,11 +248,11 @@ cdef inline void nibble_products(
     const uint8_t* nibbles, Py_ssize_t width, const Group* group, bint is_run,
     const int8_t* queries, int query_count, int32_t* out,
 ) noexcept nogil:
-    """Multiply a group's rows by a constant number of adjacent queries, up to TOGETHER.
+    """Multiply a group's rows by a constant number of adjacent queries, up to QUERY_BATCH.
 
-    The group's rows run on to a multiple of four, and each query has GROUP places in `out`.
+    Rows are read four at a time, even past the group's end. Each query has GROUP places in `out`.
     """
-    cdef ByteSums[TOGETHER][4] sums
+    cdef ByteSums[QUERY_BATCH][4] sums
     cdef const uint8_t* rows[4]
     cdef const int32_t* listed = group.listed
     cdef Py_ssize_t i, j, q, at, line, piece, first = group.first
@@ -276,21 +278,21 @@ cdef inline void nibble_products(
 cdef void products_with_one(
     const uint8_t* nibbles, Py_ssize_t width, const Group* group, const int8_t* query, int32_t* out
 ) noexcept nogil:
-    # Each call is compiled for its own constants.
+    # With `is_run` as a constant, each call compiles to a loop that does not test it.
     if group.listed != NULL:
         nibble_products(nibbles, width, group, False, query, 1, out)
     else:
         nibble_products(nibbles, width, group, True, query, 1, out)
 
 
-cdef const int32_t* products_in_turn(
+cdef const int32_t* products_with(
     const uint8_t* nibbles, Py_ssize_t width, const Group* group, const int8_t* steps,
     Py_ssize_t query, Py_ssize_t query_count, int32_t* buffer,
 ) noexcept nogil:
-    """A group's products with each query in turn. They are made for TOGETHER queries at a time."""
-    if query >= query_count - query_count % TOGETHER:
+    """Return a group's products with one query. Ask in order, since one pass serves several."""
+    if query >= query_count - query_count % QUERY_BATCH:
         products_with_one(nibbles, width, group, steps, buffer)
         return buffer
-    if query % TOGETHER == 0:
-        nibble_products(nibbles, width, group, group.listed == NULL, steps, TOGETHER, buffer)
-    return buffer + query % TOGETHER * GROUP
+    if query % QUERY_BATCH == 0:
+        nibble_products(nibbles, width, group, group.listed == NULL, steps, QUERY_BATCH, buffer)
+    return buffer + query % QUERY_BATCH * GROUP

@@ -113,7 +113,7 @@ cdef inline double one_factor(double* fields, Py_ssize_t stride, double age_days
 
 
 cdef inline double static_score_of(double recency, double importance, Blend blend) noexcept nogil:
-    """All that a score takes from a memory apart from its similarity."""
+    """Return the static score: the part of a score that does not depend on similarity."""
     return blend.recency * recency + blend.importance * importance
 
 
@@ -140,10 +140,10 @@ cdef class Decay:
     cdef Blend blend
     cdef Reader codes
     cdef Reader importance
-    cdef Py_ssize_t last_code  # that of the nulls
+    cdef Py_ssize_t last_code  # the code of rows with no type
     cdef double* table  # each field of each type's curve, `width` to a field
     cdef Py_ssize_t width
-    cdef bint[FIELDS] varies  # among the names, and the nulls once there has been one
+    cdef bint[FIELDS] varies  # whether a field differs between the curves met so far
     cdef uint64_t named_kinds  # a bit for each kind of curve that a name has
     cdef Lanes* shape[FIELDS]  # each field of each row's curve
     cdef double* out
@@ -224,7 +224,7 @@ cdef class Decay:
         cdef Py_ssize_t code
         for code in range(min(self.last_code + 1, <Py_ssize_t>SMALL_TABLE)):
             recency = at_least(one_factor(self.table + code, self.width, age_days), recency)
-        # Rounding can lift a curve by an ulp as it falls.
+        # Rounding can make a falling curve rise by its last bit, so allow a little more.
         return static_score_of(at_most(recency + 1e-12, 1.0), 1.0, self.blend)
 
 
@@ -261,7 +261,7 @@ def adjusted(
             start, n = walk.start, walk.n
             values, days = raw.load(start, n), age.load(start, n)
             static_score = decay.static_scores(days, start, n, decay.importance.read(start, n))
-            # This loop has time to spare for a first look at the values.
+            # This loop waits on memory, so it checks for NaN and infinity at no cost.
             suspect = no_lanes()
             for i in range(groups(n)):
                 prefetch_later(values, i)
@@ -291,7 +291,7 @@ def adjusted_fast_path(
             return None
         if policy.shape_by_name:
             found = policy.shape_by_name.get(memory_type)
-            if found is None:  # it may only be spelled differently
+            if found is None:  # it may be a known type in another spelling
                 return None
             shape = &(<UnpackedShape>found).values
 

@@ -1,5 +1,5 @@
 # The `_fast_path` entries take a caller's arguments untouched. They answer for plain numbers and
-# short plain arrays, which would otherwise be all overhead, and give None for anything else.
+# short plain arrays, where reading arguments would take most of the time, and else give None.
 
 cimport numpy as cnp
 from cpython.float cimport PyFloat_AS_DOUBLE

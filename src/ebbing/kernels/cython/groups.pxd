@@ -26,7 +26,7 @@ cdef struct Group:
 cdef struct Mask:
     uint64_t[WORDS] words
 
-ctypedef fused Cell:
+ctypedef fused Value:
     uint8_t
     int32_t
     float
@@ -44,13 +44,13 @@ cdef inline Py_ssize_t row_in(const Group* group, Py_ssize_t place) noexcept nog
     return group.first + place if group.listed == NULL else group.listed[place]
 
 
-cdef inline const Cell* cells_of(
-    const Cell* array, const Group* group, Cell* buffer
+cdef inline const Value* values_of(
+    const Value* array, const Group* group, Value* buffer
 ) noexcept nogil:
     """The group's values from an array: in place, or gathered in a buffer of GROUP."""
     cdef Py_ssize_t i
     if group.listed == NULL:
-        for i in range(<Py_ssize_t>(GROUP * sizeof(Cell) // 64)):  # fetch the next run's
+        for i in range(<Py_ssize_t>(GROUP * sizeof(Value) // 64)):  # prefetch the next run
             prefetch(<const char*>(array + group.first + GROUP) + 64 * i)
         return array + group.first
     for i in range(group.count):
@@ -80,7 +80,7 @@ cdef inline void keep_between(
     """Drop the rows whose value in an array is under `low` or over `high`. A NaN is kept."""
     cdef double[GROUP] buffer
     cdef float[GROUP] is_kept
-    cdef const double* values = cells_of(array, group, &buffer[0])
+    cdef const double* values = values_of(array, group, &buffer[0])
     cdef Py_ssize_t i
     for i in range(group.count):
         is_kept[i] = <float>0 if (values[i] < low) | (values[i] > high) else <float>1
@@ -118,7 +118,7 @@ cdef inline Py_ssize_t list_places(const Mask* mask, int32_t* places) noexcept n
     for word in range(WORDS):
         bits, at = mask.words[word], count
         count += count_bits(bits)
-        while True:  # four at a time, whether or not they are there, is a branch that is foreseen
+        while True:  # always writing four at a time makes the branch easy to predict
             for i in range(SPARE):
                 places[at + i] = 64 * word + lowest_bit(bits | <uint64_t>1 << 63)
                 bits &= bits - 1

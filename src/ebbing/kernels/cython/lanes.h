@@ -97,7 +97,7 @@ static inline eb_lanes eb_from_int64(eb_bits bits) {
 #endif
 }
 
-/* The places are volatile so that they are loaded, which is faster than taking a register apart. */
+/* `volatile` makes the compiler load each place, which is faster than unpacking a register. */
 static inline eb_lanes eb_gather(const double *table, const volatile uint64_t *places) {
 #define EB_PAIR(j) table[places[j]], table[places[j + 1]]
 #if EB_LANES == 8

@@ -12,18 +12,18 @@ from ebbing.kernels.cython.groups cimport SPARE
 
 
 cdef enum:
-    # Rows wait for their low bits in small groups, since the k-th best rises only after that.
+    # Rows queue for their low bits in small groups, since the k-th best cannot rise while they do.
     FINE_GROUP = 16
 
 cdef struct Query:
     Vector vector
     double max_similarity
-    Probe sketch
-    Probe coarse
-    Probe fine
+    RoundedQuery sketch
+    RoundedQuery coarse
+    RoundedQuery fine
     Best best
     Candidates candidates
-    Py_ssize_t waiting  # rows, for their low bits
+    Py_ssize_t waiting  # how many rows are queued for their low bits
     int32_t[FINE_GROUP + SPARE] waiting_row
     int32_t[FINE_GROUP] high_product
 
@@ -31,7 +31,7 @@ cdef struct Query:
 cdef cnp.ndarray read_queries(
     Matrix asked, Py_ssize_t sketch_size, Py_ssize_t max_candidates, Query** out
 ):
-    """Set up all but their probes and `best`, and return the array that holds their memory."""
+    """Read the queries, and return the array that holds them. The caller then rounds them."""
     # Queries that are multiplied together must have their steps side by side.
     cdef Py_ssize_t i, count = asked.rows, size = (asked.dim + 127) & ~127
     cdef Py_ssize_t room = max_candidates + 64 if max_candidates else 0

@@ -18,7 +18,7 @@ from ebbing.kernels.cython.limits cimport Limits, any_outside, is_outside
 from ebbing.kernels.cython.walk cimport Walk, in_order, next_block
 
 
-cdef struct Run:
+cdef struct Chunk:
     Layout layout
     Py_ssize_t start
     Py_ssize_t stop
@@ -47,26 +47,28 @@ cdef Constraint ANY = Constraint(interface.Constraint("", -INFINITY, INFINITY, T
 cdef Constraint AGE = Constraint(interface.AGE)
 
 
-cdef void mark_nulls(const Run* run, Py_ssize_t start, Py_ssize_t n, double* out) noexcept nogil:
+cdef void mark_nulls(
+    const Chunk* chunk, Py_ssize_t start, Py_ssize_t n, double* out
+) noexcept nogil:
     cdef uint8_t[BLOCK] packed
     cdef const uint8_t* missing
     cdef Py_ssize_t i, done, count, bit, last
     cdef uint64_t word
-    if run.missing.data != NULL:
-        missing = <const uint8_t*>run.missing.data + start * run.missing.stride
-        if run.missing.stride != 1:
-            gather(<const char*>missing, run.missing.stride, 1, n, <char*>packed)
+    if chunk.missing.data != NULL:
+        missing = <const uint8_t*>chunk.missing.data + start * chunk.missing.stride
+        if chunk.missing.stride != 1:
+            gather(<const char*>missing, chunk.missing.stride, 1, n, <char*>packed)
             missing = packed
         for i in range(n):
             out[i] = NAN if missing[i] else out[i]
-    if run.present_bits != NULL:
+    if chunk.present_bits != NULL:
         for done in range(0, n, 32):
             count = min(32, n - done)
-            bit = run.first_bit + start + done
+            bit = chunk.first_bit + start + done
             word = 0
             for i in range(5):  # never past the byte that holds the last row
                 last = min((bit >> 3) + i, (bit + count - 1) >> 3)
-                word |= <uint64_t>run.present_bits[last] << 8 * i
+                word |= <uint64_t>chunk.present_bits[last] << 8 * i
             word >>= bit & 7
             # The block has spare places, so a whole 32 are always marked.
             for i in range(32):
@@ -80,9 +82,9 @@ cdef void mark_nulls(const Run* run, Py_ssize_t start, Py_ssize_t n, double* out
 cdef class Reader:
     cdef object source  # keeps the memory alive
     cdef Constraint constraint
-    cdef Run only
-    cdef Run* runs
-    cdef Py_ssize_t run_count  # 0 for a constant, which fills the block once
+    cdef Chunk only  # what `chunks` points at if the source is a single array
+    cdef Chunk* chunks
+    cdef Py_ssize_t chunk_count  # 0 for a constant, which fills the block once
     cdef double divisor
     cdef bint is_always_valid
     cdef Py_ssize_t bad_row
@@ -91,80 +93,80 @@ cdef class Reader:
     cdef double[BLOCK + 32 + 8] storage
 
     def __dealloc__(self):
-        if self.runs != &self.only:
-            PyMem_Free(self.runs)
+        if self.chunks != &self.only:
+            PyMem_Free(self.chunks)
 
-    cdef int add_run(self, cnp.ndarray values) except -1:
-        cdef Run* run = self.runs + self.run_count
+    cdef int add_chunk(self, cnp.ndarray values) except -1:
+        cdef Chunk* chunk = self.chunks + self.chunk_count
         if cnp.PyArray_NDIM(values) != 1:
             raise ValueError("kernels read one-dimensional arrays")
-        run.layout = layout_of(values)
-        run.start = (run - 1).stop if self.run_count else 0
-        run.stop = run.start + cnp.PyArray_DIM(values, 0)
-        run.missing.data = NULL
-        run.present_bits = NULL
-        run.in_place = is_packed(&run.layout, b"f", 8) and self.divisor == 1.0
-        self.run_count += 1
+        chunk.layout = layout_of(values)
+        chunk.start = (chunk - 1).stop if self.chunk_count else 0
+        chunk.stop = chunk.start + cnp.PyArray_DIM(values, 0)
+        chunk.missing.data = NULL
+        chunk.present_bits = NULL
+        chunk.in_place = is_packed(&chunk.layout, b"f", 8) and self.divisor == 1.0
+        self.chunk_count += 1
         return 0
 
     cdef int add_pieces(self, tuple pieces) except -1:
-        cdef Run* run
-        self.runs = <Run*>PyMem_Malloc(len(pieces) * sizeof(Run))
-        if self.runs == NULL:
+        cdef Chunk* chunk
+        self.chunks = <Chunk*>PyMem_Malloc(len(pieces) * sizeof(Chunk))
+        if self.chunks == NULL:
             raise MemoryError
         for piece in pieces:
             values, missing, present_bits = piece.values, piece.missing, piece.present_bits
-            run = self.runs + self.run_count
-            self.add_run(values)
-            run.in_place &= missing is None and present_bits is None
+            chunk = self.chunks + self.chunk_count
+            self.add_chunk(values)
+            chunk.in_place &= missing is None and present_bits is None
             if missing is not None:
                 if missing.shape != values.shape or missing.itemsize != 1:
                     raise ValueError("a column's mask must have a byte for each value")
-                run.missing = layout_of(missing)
+                chunk.missing = layout_of(missing)
             if present_bits is not None:
-                run.first_bit = piece.first_bit
-                run.present_bits = <uint8_t*>data_of(
-                    present_bits, cnp.NPY_UINT8, (run.first_bit + len(values) + 7) // 8
+                chunk.first_bit = piece.first_bit
+                chunk.present_bits = <uint8_t*>data_of(
+                    present_bits, cnp.NPY_UINT8, (chunk.first_bit + len(values) + 7) // 8
                 )
         return 0
 
-    cdef inline const Run* run_at(self, Py_ssize_t row) noexcept nogil:
-        cdef Py_ssize_t middle, low = 0, high = self.run_count - 1
+    cdef inline const Chunk* chunk_at(self, Py_ssize_t row) noexcept nogil:
+        cdef Py_ssize_t middle, low = 0, high = self.chunk_count - 1
         while low < high:
             middle = (low + high) >> 1
-            if self.runs[middle].stop > row:
+            if self.chunks[middle].stop > row:
                 high = middle
             else:
                 low = middle + 1
-        return self.runs + low
+        return self.chunks + low
 
     cdef inline Py_ssize_t rows_in_place(self, Py_ssize_t start) noexcept nogil:
         """How many values lie side by side as float64, from where `load` would point."""
-        if self.run_count == 0:
+        if self.chunk_count == 0:
             return 0
-        cdef const Run* run = self.run_at(start)
-        return run.stop - start if run.in_place else 0
+        cdef const Chunk* chunk = self.chunk_at(start)
+        return chunk.stop - start if chunk.in_place else 0
 
     cdef inline const double* load(self, Py_ssize_t start, Py_ssize_t n) noexcept nogil:
         """Return at most BLOCK values, unchecked. They last until the next call."""
-        if self.run_count == 0:
+        if self.chunk_count == 0:
             return self.block
-        cdef const Run* run = self.run_at(start)
-        if run.in_place and start + n <= run.stop:
-            return <const double*>run.layout.data + (start - run.start)
-        return self.load_converted(run, start, n)
+        cdef const Chunk* chunk = self.chunk_at(start)
+        if chunk.in_place and start + n <= chunk.stop:
+            return <const double*>chunk.layout.data + (start - chunk.start)
+        return self.load_converted(chunk, start, n)
 
     cdef const double* load_converted(
-        self, const Run* run, Py_ssize_t start, Py_ssize_t n
+        self, const Chunk* chunk, Py_ssize_t start, Py_ssize_t n
     ) noexcept nogil:
         cdef Py_ssize_t i, count, done = 0
         self.look_ahead(start + 2 * BLOCK)
         while done < n:
-            count = min(n - done, run.stop - start - done)
-            convert(&run.layout, start + done - run.start, count, self.block + done)
-            mark_nulls(run, start + done - run.start, count, self.block + done)
+            count = min(n - done, chunk.stop - start - done)
+            convert(&chunk.layout, start + done - chunk.start, count, self.block + done)
+            mark_nulls(chunk, start + done - chunk.start, count, self.block + done)
             done += count
-            run += 1
+            chunk += 1
         cdef double divisor = self.divisor
         cdef double* block = self.block
         if divisor != 1.0:
@@ -175,19 +177,19 @@ cdef class Reader:
     cdef inline void look_ahead(self, Py_ssize_t start) noexcept nogil:
         """Have a later block fetched from memory while this one is worked on."""
         cdef Py_ssize_t offset
-        if self.run_count == 0:
+        if self.chunk_count == 0:
             return
-        cdef const Run* run = self.run_at(start)
-        cdef const char* data = run.layout.data + (start - run.start) * run.layout.stride
-        if run.layout.stride == run.layout.size and start + BLOCK <= run.stop:
-            for offset in range(0, BLOCK * run.layout.size, 64):
+        cdef const Chunk* chunk = self.chunk_at(start)
+        cdef const char* data = chunk.layout.data + (start - chunk.start) * chunk.layout.stride
+        if chunk.layout.stride == chunk.layout.size and start + BLOCK <= chunk.stop:
+            for offset in range(0, BLOCK * chunk.layout.size, 64):
                 prefetch(data + offset)
 
     cdef const double* read(
         self, Py_ssize_t start, Py_ssize_t n, const double* keep=NULL
     ) noexcept nogil:
         """Load, and note the first bad row among those whose `keep` is over 0."""
-        if self.run_count == 0 and self.is_always_valid:
+        if self.chunk_count == 0 and self.is_always_valid:
             return self.block
         cdef const double* values = self.load(start, n)
         cdef Py_ssize_t i
@@ -222,13 +224,13 @@ cdef Reader reader_of(source, Py_ssize_t rows, Constraint constraint):
         return self
 
     if cnp.PyArray_Check(source):
-        self.runs = &self.only
-        self.add_run(source)
+        self.chunks = &self.only
+        self.add_chunk(source)
     else:
         self.source = source.pieces
         self.divisor = source.divisor
         self.add_pieces(self.source)
-    if self.run_count == 0 or self.runs[self.run_count - 1].stop != rows:
+    if self.chunk_count == 0 or self.chunks[self.chunk_count - 1].stop != rows:
         raise ValueError("a column changed its length during the call")
     return self
 

@@ -1,8 +1,8 @@
-# Takes an index's rows through the tighter bounds, from their high bits and then from all eight.
-# What is left is scored in full, as `search` would.
+# Filters an index's rows by two tighter bounds: from the high four bits of each component, and
+# then from all eight. The rows that remain are scored in full, as `search` would score them.
 #
-# A bound is compared with the k-th best in float32 where that is quicker. Rounding both never
-# turns their order round.
+# A bound is compared with the k-th best in float32 where that is quicker. That is safe, because
+# rounding two numbers can make them equal but cannot reverse their order.
 #
 # Needs: best.pxi, compact.pxi, decay.pxi, queries.pxi, stored_decay.pxi, vectors.pxi
 
@@ -14,22 +14,22 @@ from ebbing.kernels._unpacked cimport Blend
 from ebbing.kernels.cython.candidates cimport Candidates, pad_bounds
 from ebbing.kernels.cython.fastmath cimport at_least, fill, if_null
 from ebbing.kernels.cython.groups cimport (
-    GROUP, SPARE, Group, Mask, all_of, bits_at_least, cells_of, group_of, keep_at_least,
+    GROUP, SPARE, Group, Mask, all_of, bits_at_least, values_of, group_of, keep_at_least,
     list_places, lowest_bit, row_in,
 )
 from ebbing.kernels.cython.lanes cimport prefetch
 
 
-# What the bounds of a group's rows take from the rows themselves.
+# For each row of a group, the values that go into the bound on its score.
 cdef struct Terms:
-    float factor  # if over 0 it stands for the next two: no score is over this times the cosine
+    float factor  # if over 0, no score exceeds this times the cosine; the next two are unused
     const double* static_bound
     const double* max_similarity
     const float* step
     const float* error
     const float* rest
 
-# Where those are worked out or gathered.
+# Memory for the terms that cannot be read in place from the index's arrays.
 cdef struct TermBuffers:
     double[GROUP] static_bound
     double[GROUP] max_similarity
@@ -56,9 +56,9 @@ cdef inline double similarity_bound(
 
 
 cdef inline float cosine_at(
-    const Terms* terms, const int32_t* products, Py_ssize_t at, const Probe* probe
+    const Terms* terms, const int32_t* products, Py_ssize_t at, const RoundedQuery* rounded
 ) noexcept nogil:
-    return max_cosine(products[at], terms.step[at], terms.error[at], terms.rest[at], probe)
+    return max_cosine(products[at], terms.step[at], terms.error[at], terms.rest[at], rounded)
 
 
 @cython.final
@@ -70,31 +70,31 @@ cdef class Refiner:
     cdef StoredDecay decay
     cdef Blend blend
     cdef double min_similarity
-    cdef Py_ssize_t effort  # so far: 1 for each row whose low bits were read, and 2 more if scored
+    cdef Py_ssize_t effort  # rises by 1 when a row's low bits are read, and by 2 when it is scored
 
     cdef inline Terms terms_of(
         self, const Group* group, SharedBound shared, TermBuffers* buffers
     ) noexcept nogil:
-        """All the terms but those of a rounded copy."""
+        """Set the terms for decay and length. The caller adds `step`, `error` and `rest`."""
         cdef Terms terms = Terms(
             factor=0.0, static_bound=&buffers.static_bound[0], max_similarity=&ONES[0], step=NULL,
             error=NULL, rest=&NO_REST[0],
         )
-        if not shared.suits_all:
+        if not shared.is_tight:
             self.decay.bounds(group, shared.band, buffers.static_bound)
         elif self.cosine and not self.blend.is_on:
             terms.factor = at_least(shared.score, 1e-20)
         else:
             fill(buffers.static_bound, group.count, shared.score)
         if not self.cosine:
-            terms.max_similarity = cells_of(
+            terms.max_similarity = values_of(
                 self.arrays.max_similarity, group, &buffers.max_similarity[0]
             )
         return terms
 
-    cdef inline Py_ssize_t sift(
-        self, Py_ssize_t count, Mask kept, Terms terms, const int32_t* products, Probe probe,
-        const Query* query, float* bound, int32_t* places,
+    cdef inline Py_ssize_t filter_by_bound(
+        self, Py_ssize_t count, Mask kept, Terms terms, const int32_t* products,
+        RoundedQuery rounded, const Query* query, float* bound, int32_t* places,
     ) noexcept nogil:
         """Write a bound on each row's score, and list the places of those that reach the k-th."""
         cdef double most, length = query.max_similarity, least = self.min_similarity
@@ -102,21 +102,21 @@ cdef class Refiner:
         cdef Blend blend = self.blend
         cdef Py_ssize_t i
         if terms.factor:
-            probe = scaled_probe(probe, terms.factor)
+            rounded = with_factor(rounded, terms.factor)
             for i in range(count):
-                bound[i] = cosine_at(&terms, products, i, &probe)
+                bound[i] = cosine_at(&terms, products, i, &rounded)
             score = at_least(least * terms.factor, score)
         else:
             for i in range(count):
                 most = similarity_bound(
-                    cosine_at(&terms, products, i, &probe), terms.max_similarity[i], length
+                    cosine_at(&terms, products, i, &rounded), terms.max_similarity[i], length
                 )
                 bound[i] = adjust(most if most >= least else NAN, terms.static_bound[i], blend)
         keep_at_least(&kept, bound, score)
         return list_places(&kept, places)
 
-    cdef void take_candidates(self, Query* query, float least) noexcept nogil:
-        """Refine those whose bound is at least this, and reaches the k-th best."""
+    cdef void refine_candidates(self, Query* query, float least) noexcept nogil:
+        """Refine the candidates whose bound reaches both `least` and the k-th best."""
         cdef Candidates* candidates = &query.candidates
         cdef int32_t[128 + SPARE] rows
         cdef Py_ssize_t word, at, count = 0
@@ -134,44 +134,44 @@ cdef class Refiner:
                 prefetch_row(self.arrays.high, rows[count], self.arrays.width)
                 count += 1
             if count >= 64:
-                self.take_rows(query, rows, count)
+                self.refine_rows(query, rows, count)
                 count = 0
         if count:
-            self.take_rows(query, rows, count)
-        self.by_all_bits(query)
+            self.refine_rows(query, rows, count)
+        self.filter_by_all_bits(query)
 
-    cdef void take_rows(self, Query* query, int32_t* rows, Py_ssize_t count) noexcept nogil:
+    cdef void refine_rows(self, Query* query, int32_t* rows, Py_ssize_t count) noexcept nogil:
         cdef TermBuffers buffers
         cdef Group group = group_of(rows, count)
         cdef Terms terms = self.terms_of(&group, self.decay.bound_of_any(), &buffers)
-        self.by_high_bits(&group, all_of(&group), terms, &buffers, query, 1)
+        self.filter_by_high_bits(&group, all_of(&group), terms, &buffers, query, 1)
 
-    cdef void by_high_bits(
+    cdef void filter_by_high_bits(
         self, const Group* group, Mask kept, Terms terms, TermBuffers* buffers, Query* queries,
         Py_ssize_t query_count,
     ) noexcept nogil:
         cdef const Arrays* arrays = &self.arrays
-        cdef int32_t[TOGETHER * GROUP] buffer
+        cdef int32_t[QUERY_BATCH * GROUP] buffer
         cdef float[GROUP] bound
         cdef int32_t[GROUP + SPARE] places
         cdef const int32_t* products
         cdef Query* query
         cdef Py_ssize_t q, i, found
-        terms.step = cells_of(arrays.step, group, &buffers.step[0])
-        terms.error = cells_of(arrays.coarse_error, group, &buffers.error[0])
+        terms.step = values_of(arrays.step, group, &buffers.step[0])
+        terms.error = values_of(arrays.coarse_error, group, &buffers.error[0])
         for q in range(query_count):
             query = queries + q
-            products = products_in_turn(
+            products = products_with(
                 arrays.high, arrays.width, group, query.coarse.steps, q, query_count, buffer
             )
-            found = self.sift(
+            found = self.filter_by_bound(
                 group.count, kept, terms, products, query.coarse, query, bound, places
             )
             for i in range(found):
                 if bound[places[i]] >= <float>query.best.last.score:
-                    self.await_low_bits(query, row_in(group, places[i]), products[places[i]])
+                    self.queue_for_low_bits(query, row_in(group, places[i]), products[places[i]])
 
-    cdef inline void await_low_bits(
+    cdef inline void queue_for_low_bits(
         self, Query* query, Py_ssize_t row, int32_t high_product
     ) noexcept nogil:
         prefetch_row(self.arrays.low, row, self.arrays.width)
@@ -182,11 +182,11 @@ cdef class Refiner:
         query.waiting += 1
         self.effort += 1
         if query.waiting == FINE_GROUP:
-            self.by_all_bits(query)
+            self.filter_by_all_bits(query)
 
-    cdef void by_all_bits(self, Query* query) noexcept nogil:
+    cdef void filter_by_all_bits(self, Query* query) noexcept nogil:
         cdef const Arrays* arrays = &self.arrays
-        cdef const Probe* fine = &query.fine
+        cdef const RoundedQuery* fine = &query.fine
         cdef int32_t[FINE_GROUP] products
         cdef double[FINE_GROUP] age_days
         cdef double[FINE_GROUP] bound
@@ -215,9 +215,9 @@ cdef class Refiner:
             at = chosen[i]
             if bound[at] >= query.best.last.score:
                 row = group.listed[chosen[min(i + 2, found - 1)]]
-                self.in_full(query, group.listed[at], static_score[at], age_days[at], row)
+                self.score_row(query, group.listed[at], static_score[at], age_days[at], row)
 
-    cdef void all_in_full(
+    cdef void score_group(
         self, const Group* group, Mask kept, Query* queries, Py_ssize_t query_count
     ) noexcept nogil:
         cdef int32_t[GROUP + SPARE] rows
@@ -233,12 +233,12 @@ cdef class Refiner:
                     &rows[i], min(count - i, <Py_ssize_t>SCORED_TOGETHER), age_days
                 )
             for q in range(query_count):
-                self.in_full(queries + q, rows[i], static_score[at], age_days[at], later)
+                self.score_row(queries + q, rows[i], static_score[at], age_days[at], later)
 
-    cdef inline void in_full(
+    cdef inline void score_row(
         self, Query* query, Py_ssize_t row, double static_score, double age_days, Py_ssize_t later
     ) noexcept nogil:
-        """Score a row, and meanwhile fetch a later one."""
+        """Score a row in full, and prefetch the row `later` meanwhile."""
         cdef Py_ssize_t dim = self.arrays.dim
         cdef const float* vectors = self.arrays.vectors
         cdef double similarity = similarity_of(

@@ -86,7 +86,7 @@ cdef inline bint write_scores(
     Memories m, Py_ssize_t n, Weights w, double* scores, ScoreTerms* terms,
     bint accessed, bint has_breadth,
 ) noexcept nogil:
-    """The score, in two passes. `total`, `misses` and `signs` check the values on the way."""
+    """Write the scores. Return true if `total`, `misses` and `signs` show no bad value."""
     cdef StartedExp[BLOCK_GROUPS] by_age
     cdef StartedExp[BLOCK_GROUPS] by_access
     cdef Bits[BLOCK_GROUPS] places
@@ -150,7 +150,7 @@ cdef bint block_scores(
 ) noexcept nogil:
     """Write the scores, and their terms if asked. Return whether every value is surely valid."""
     cdef bint accessed = any_accessed(m, n), has_breadth = accessed and w.breadth_weight != 0.0
-    if n == BLOCK and accessed and not has_breadth:  # as constants, these cost no branches
+    if n == BLOCK and accessed and not has_breadth:  # constants remove branches from the loop
         return write_scores(m, BLOCK, w, scores, terms, True, False)
     return write_scores(m, n, w, scores, terms, accessed, has_breadth)
 

@@ -1,4 +1,4 @@
-# What a scan needs to know to skip a whole run of GROUP rows, or to treat them all alike.
+# A run is GROUP adjacent rows. Its summary lets a scan skip them all, or give them one bound.
 
 cimport numpy as cnp
 from libc.math cimport INFINITY, NAN

@@ -1,6 +1,6 @@
 # Exact search of an index. A row is dropped as soon as a bound on its score falls short of the
-# k-th best so far: first that of a perfect match at its age, and then that from its sketch.
-# refine.pxi takes what is left.
+# k-th best so far: first the score of a perfect match at the row's age, and then the bound from
+# its sketch. The rows that remain go on to refine.pxi.
 #
 # Needs: best.pxi, compact.pxi, decay.pxi, queries.pxi, reader.pxi, refine.pxi, sketch.pxi
 # Needs: stored_decay.pxi, vectors.pxi
@@ -15,7 +15,7 @@ from ebbing.kernels.cython.arrays cimport data_of
 from ebbing.kernels.cython.candidates cimport Candidates, rough_nth_bound
 from ebbing.kernels.cython.fastmath cimport at_least, at_most
 from ebbing.kernels.cython.groups cimport (
-    GROUP, SPARE, Group, Mask, all_of, cells_of, count_of, drop, flagged, group_of, keep_at_least,
+    GROUP, SPARE, Group, Mask, all_of, values_of, count_of, drop, flagged, group_of, keep_at_least,
     keep_between, list_places, row_in,
 )
 from ebbing.kernels.cython.runs cimport Summary, is_known, summaries_of, summarise
@@ -25,26 +25,27 @@ from ebbing.kernels.cython.walk cimport Walk, next_block, rows_left, scattered
 cdef enum:
     # With fewer rows, sketches save less time than it takes to sketch the query.
     ROWS_FOR_SKETCHES = 2048
-    # Until so many groups have been sketched the k-th best is too low to judge sketches by.
+    # In the first groups the k-th best is still low, so sketches are used even if they drop little.
     GROUPS_TO_WARM_UP = 32
     MAX_GROUPS_SKIPPED = 31
     MAX_CANDIDATES = 16384  # shared among the queries
 
-# A bound that drops too few rows to pay is left out, for twice as many groups each time.
+# When a bound drops too few rows to be worth its time, it is skipped for the next few groups.
+# Each further failure doubles the number of groups that skip it.
 cdef struct Backoff:
     Py_ssize_t groups_left
     Py_ssize_t groups_skipped
 
 
-cdef inline bint is_due(Backoff* backoff) noexcept nogil:
+cdef inline bint should_try(Backoff* backoff) noexcept nogil:
     backoff.groups_left -= 1
     return backoff.groups_left < 0
 
 
-cdef inline void note_outcome(Backoff* backoff, bint paid) noexcept nogil:
-    backoff.groups_left = 0 if paid else backoff.groups_skipped
+cdef inline void note_outcome(Backoff* backoff, bint helped) noexcept nogil:
+    backoff.groups_left = 0 if helped else backoff.groups_skipped
     backoff.groups_skipped = (
-        0 if paid else min(2 * backoff.groups_skipped + 1, <Py_ssize_t>MAX_GROUPS_SKIPPED)
+        0 if helped else min(2 * backoff.groups_skipped + 1, <Py_ssize_t>MAX_GROUPS_SKIPPED)
     )
 
 
@@ -62,65 +63,65 @@ cdef class Scan:
     cdef double after_now  # the earliest expiry time that has not yet come
     cdef Query* queries
     cdef Py_ssize_t query_count
-    cdef double query_length  # the longest's
+    cdef double query_length  # of the longest query
     cdef Py_ssize_t max_candidates  # for each query
     cdef Py_ssize_t groups_sketched
-    cdef Py_ssize_t next_raise  # of the k-th best by `take_leaders`, in groups sketched
+    cdef Py_ssize_t next_refine  # when `groups_sketched` gets here, the best candidates are refined
     cdef Backoff sketch_backoff
     cdef Backoff high_bits_backoff
-    cdef Py_ssize_t aside_count
-    cdef int32_t[GROUP + SPARE] aside  # rows that wait to make up a group
+    cdef Py_ssize_t queue_length
+    cdef int32_t[GROUP + SPARE] queue  # scattered rows, held until they fill a group
 
     cdef void visit(self, Walk walk, Py_ssize_t offset, const int64_t* rows) noexcept nogil:
-        """Search some of the given rows or, if that is NULL, of all."""
+        """Search the walk's share of `rows`, or of the whole index if `rows` is NULL."""
         cdef Group run = Group(count=GROUP, listed=NULL, first=0)
         cdef Py_ssize_t i
         while next_block(&walk):
             walk.n = walk.stop - walk.start  # the whole stretch
             run.first = offset + walk.start
             while rows == NULL and run.first + GROUP <= offset + walk.stop:
-                self.by_summary(&run)
+                self.search_run(&run)
                 run.first += GROUP
             for i in range(run.first, offset + walk.stop):
                 if self.where == NULL or self.where[i]:
-                    self.set_aside(i if rows == NULL else rows[i])
-        self.take_up_aside()
+                    self.queue_row(i if rows == NULL else rows[i])
+        self.search_queue()
 
-    cdef inline void set_aside(self, Py_ssize_t row) noexcept nogil:
+    cdef inline void queue_row(self, Py_ssize_t row) noexcept nogil:
         if self.sketches.size:
             prefetch_row(self.sketches.nibbles, row, self.sketches.size // 2)
         else:
             prefetch_row(self.arrays.high, row, self.arrays.width)
-        self.aside[self.aside_count] = row
-        self.aside_count += 1
-        if self.aside_count == GROUP:
-            self.take_up_aside()
+        self.queue[self.queue_length] = row
+        self.queue_length += 1
+        if self.queue_length == GROUP:
+            self.search_queue()
 
-    cdef void set_all_aside(self, const Group* run, const Mask* mask) noexcept nogil:
+    cdef void queue_rows(self, const Group* run, const Mask* mask) noexcept nogil:
         cdef int32_t[GROUP + SPARE] places
         cdef Py_ssize_t i
         for i in range(list_places(mask, places)):
-            self.set_aside(run.first + places[i])
+            self.queue_row(run.first + places[i])
 
-    cdef void take_up_aside(self) noexcept nogil:
-        if self.aside_count == 0:
+    cdef void search_queue(self) noexcept nogil:
+        if self.queue_length == 0:
             return
-        cdef Group group = group_of(self.aside, self.aside_count)
+        cdef Group group = group_of(self.queue, self.queue_length)
         cdef Mask kept = all_of(&group)
         if self.since > -INFINITY or self.until < INFINITY:
             keep_between(&kept, &group, self.arrays.created, self.since, self.until)
         if self.arrays.expires != NULL:
             keep_between(&kept, &group, self.arrays.expires, self.after_now, INFINITY)
-        if not self.is_done_with(&group, &kept):
-            self.by_age(&group, kept, self.refiner.decay.bound_of_any())
-        self.aside_count = 0
+        if not self.queue_if_few(&group, &kept):
+            self.filter_by_age(&group, kept, self.refiner.decay.bound_of_any())
+        self.queue_length = 0
 
-    cdef inline bint is_done_with(self, const Group* group, const Mask* kept) noexcept nogil:
-        """Whether no row is left, or so few of a run that they have now been set aside."""
+    cdef inline bint queue_if_few(self, const Group* group, const Mask* kept) noexcept nogil:
+        """Queue a run's rows if few are left. Return whether the group needs no more work."""
         cdef Py_ssize_t count = count_of(kept)
         if count == 0 or group.listed != NULL or count > GROUP // (3 if self.sketches.size else 2):
             return count == 0
-        self.set_all_aside(group, kept)
+        self.queue_rows(group, kept)
         return True
 
     cdef inline double lowest_kth(self) noexcept nogil:
@@ -130,13 +131,13 @@ cdef class Scan:
             score = at_most(self.queries[i].best.last.score, score)
         return score
 
-    cdef inline bint is_out_of_reach(self, double static_score) noexcept nogil:
+    cdef inline bint cannot_reach_kth(self, double static_score) noexcept nogil:
         """Whether a row of this static score is sure to lose, even as a perfect match."""
         return self.refiner.cosine and (
             adjust(1.0 + SLACK, static_score, self.refiner.blend) < self.lowest_kth()
         )
 
-    cdef inline void by_summary(self, const Group* run) noexcept nogil:
+    cdef inline void search_run(self, const Group* run) noexcept nogil:
         cdef const Arrays* arrays = self.arrays
         cdef Summary summary = self.summaries[run.first // GROUP]
         if not is_known(&summary):
@@ -148,22 +149,25 @@ cdef class Scan:
             return
         cdef Mask kept = all_of(run) if self.where == NULL else flagged(self.where, run)
         cdef Mask unpinned = kept
-        if 0 < summary.pins <= GROUP // 8:  # so few need not loosen the bound of all the others
+        # A pinned row counts as new, so a few are queued rather than raise the whole run's bound.
+        if 0 < summary.pins <= GROUP // 8:
             drop(&unpinned, flagged(arrays.pinned, run))
             drop(&kept, unpinned)
-            self.set_all_aside(run, &kept)
+            self.queue_rows(run, &kept)
             kept, summary.pins = unpinned, 0
         cdef SharedBound shared = self.refiner.decay.bound_of_run(&summary)
-        if self.is_out_of_reach(shared.score):
+        if self.cannot_reach_kth(shared.score):
             return
         if summary.first_created < self.since or summary.last_created > self.until:
             keep_between(&kept, run, arrays.created, self.since, self.until)
         if summary.first_expiry < self.after_now:
             keep_between(&kept, run, arrays.expires, self.after_now, INFINITY)
-        if not self.is_done_with(run, &kept):
-            self.by_age(run, kept, shared)
+        if not self.queue_if_few(run, &kept):
+            self.filter_by_age(run, kept, shared)
 
-    cdef inline void by_age(self, const Group* group, Mask kept, SharedBound shared) noexcept nogil:
+    cdef inline void filter_by_age(
+        self, const Group* group, Mask kept, SharedBound shared
+    ) noexcept nogil:
         cdef TermBuffers buffers
         cdef float[GROUP] bound
         cdef Terms terms = self.refiner.terms_of(group, shared, &buffers)
@@ -171,60 +175,62 @@ cdef class Scan:
         cdef Py_ssize_t i
         cdef double perfect, length = self.query_length
         if not self.refiner.cosine or (
-            not shared.suits_all and self.is_out_of_reach(self.refiner.decay.lowest)
+            not shared.is_tight and self.cannot_reach_kth(self.refiner.decay.lowest)
         ):
             for i in range(group.count):
                 perfect = similarity_bound(1.0 + SLACK, terms.max_similarity[i], length)
                 bound[i] = adjust(perfect, terms.static_bound[i], blend)
             keep_at_least(&kept, bound, self.lowest_kth())
-            if self.is_done_with(group, &kept):
+            if self.queue_if_few(group, &kept):
                 return
-        self.by_first_bound(group, kept, terms, &buffers)
+        self.filter_by_cosine(group, kept, terms, &buffers)
 
-    cdef inline void by_first_bound(
+    cdef inline void filter_by_cosine(
         self, const Group* group, Mask kept, Terms terms, TermBuffers* buffers
     ) noexcept nogil:
-        """Start with the cheapest bound that has been paying its way."""
+        """Start with the cheapest bound that has lately dropped enough rows."""
         cdef Py_ssize_t i, left, pairs = count_of(&kept) * self.query_count
         cdef Py_ssize_t effort = self.refiner.effort
-        if self.sketches.size and is_due(&self.sketch_backoff):
-            left = self.by_sketch(group, kept, terms, buffers)
+        if self.sketches.size and should_try(&self.sketch_backoff):
+            left = self.filter_by_sketch(group, kept, terms, buffers)
             note_outcome(
                 &self.sketch_backoff, 2 * left <= pairs or self.groups_sketched < GROUPS_TO_WARM_UP
             )
             self.groups_sketched += 1
-            if self.groups_sketched == self.next_raise:
-                self.next_raise *= 4
+            if self.groups_sketched == self.next_refine:
+                self.next_refine *= 4
                 for i in range(self.query_count):
-                    self.take_leaders(self.queries + i)
-        elif is_due(&self.high_bits_backoff):
-            self.refiner.by_high_bits(group, kept, terms, buffers, self.queries, self.query_count)
+                    self.refine_best(self.queries + i)
+        elif should_try(&self.high_bits_backoff):
+            self.refiner.filter_by_high_bits(
+                group, kept, terms, buffers, self.queries, self.query_count
+            )
             note_outcome(&self.high_bits_backoff, 4 * (self.refiner.effort - effort) <= 5 * pairs)
         else:
-            self.refiner.all_in_full(group, kept, self.queries, self.query_count)
+            self.refiner.score_group(group, kept, self.queries, self.query_count)
 
-    cdef inline Py_ssize_t by_sketch(
+    cdef inline Py_ssize_t filter_by_sketch(
         self, const Group* group, Mask kept, Terms terms, TermBuffers* buffers
     ) noexcept nogil:
         """Return how many pairs of a row and a query are left."""
         cdef const Sketches* sketches = &self.sketches
-        cdef int32_t[TOGETHER * GROUP] buffer
+        cdef int32_t[QUERY_BATCH * GROUP] buffer
         cdef float[GROUP] bound
         cdef int32_t[GROUP + SPARE] places
         cdef const int32_t* products
         cdef Query* query
         cdef Candidates* candidates
         cdef Py_ssize_t q, i, found, left = 0
-        terms.step = cells_of(sketches.step, group, &buffers.step[0])
-        terms.error = cells_of(sketches.error, group, &buffers.error[0])
-        terms.rest = cells_of(sketches.rest, group, &buffers.rest[0])
+        terms.step = values_of(sketches.step, group, &buffers.step[0])
+        terms.error = values_of(sketches.error, group, &buffers.error[0])
+        terms.rest = values_of(sketches.rest, group, &buffers.rest[0])
         for q in range(self.query_count):
             query = self.queries + q
-            products = products_in_turn(
+            products = products_with(
                 sketches.nibbles, sketches.size // 2, group, query.sketch.steps, q,
                 self.query_count, buffer,
             )
-            found = self.refiner.sift(
+            found = self.refiner.filter_by_bound(
                 group.count, kept, terms, products, query.sketch, query, bound, places
             )
             candidates = &query.candidates
@@ -234,23 +240,23 @@ cdef class Scan:
             candidates.count += found
             left += found
             if candidates.count + GROUP > self.max_candidates:
-                self.settle(query)
+                self.refine_all(query)
         return left
 
-    cdef void take_leaders(self, Query* query) noexcept nogil:
-        """Refine the most promising candidates, which lifts the k-th best almost as all would."""
+    cdef void refine_best(self, Query* query) noexcept nogil:
+        """Refine the candidates with the highest bounds, to raise the k-th best early."""
         if query.candidates.count:
-            self.refiner.take_candidates(
+            self.refiner.refine_candidates(
                 query, rough_nth_bound(&query.candidates, query.best.k + 10)
             )
 
-    cdef void settle(self, Query* query) noexcept nogil:
-        """Leave no row waiting."""
-        self.take_leaders(query)
+    cdef void refine_all(self, Query* query) noexcept nogil:
+        """Refine every candidate that can still reach the k-th best."""
+        self.refine_best(query)
         if query.candidates.count:
-            self.refiner.take_candidates(query, -INFINITY)
+            self.refiner.refine_candidates(query, -INFINITY)
             query.candidates.count = 0
-        self.refiner.by_all_bits(query)
+        self.refiner.filter_by_all_bits(query)
 
 
 def search_stored(
@@ -270,11 +276,11 @@ def search_stored(
     scan.summaries = summaries_of(stored, size)
     scan.since, scan.until = options.since, options.until
     scan.after_now = nextafter(options.now, INFINITY)
-    # Queries that share the rows' bytes gain less from reading fewer.
+    # A batch reads each row once for all its queries, so it needs more rows to gain from sketches.
     if count >= ROWS_FOR_SKETCHES * min(asked.rows, 12) and stored.basis is not None:
         scan.sketches = sketches_of(stored, size, asked.dim)
         scan.max_candidates = max(MAX_CANDIDATES // asked.rows, 8 * GROUP)
-        scan.next_raise = 8
+        scan.next_refine = 8
 
     # Rows lie roughly in order of time. The newest eighth come first, since they tend to win.
     cdef Py_ssize_t stretch = (4 + min(count // 4096, 60)) * GROUP
@@ -290,15 +296,15 @@ def search_stored(
     for i in range(asked.rows):
         query = scan.queries + i
         scan.query_length = at_least(query.max_similarity, scan.query_length)
-        aim_probes(query.vector, asked.dim, &query.coarse, &query.fine)
+        round_query(query.vector, asked.dim, &query.coarse, &query.fine)
         if scan.sketches.size:
-            aim_sketch_probe(query.vector, asked.dim, &scan.sketches, &query.sketch)
+            sketch_query(query.vector, asked.dim, &scan.sketches, &query.sketch)
         selections.append(start_best(&query.best, k, rows_met, scan.arrays.order))
 
     with nogil:
         scan.visit(newest, older, chosen)
         scan.visit(others, 0, chosen)
         for i in range(scan.query_count):
-            scan.settle(scan.queries + i)
+            scan.refine_all(scan.queries + i)
     raise_first_bad((scan.refiner.decay.decay.importance,))
     return [finish_best(&scan.queries[i].best, selections[i]) for i in range(asked.rows)]

@@ -18,18 +18,19 @@ from ebbing.kernels.cython.walk cimport STRETCH_ROWS, Walk, next_block, rows_lef
 
 cdef Constraint QUERY = Constraint(interface.QUERY)
 
-# A bound on scores that costs no curve: rows over `old_age` have no more than `old_static_score`.
-cdef struct Bound:
+# A bound that needs no curve to be worked out for each row: a row older than `old_age` has a static
+# score of at most `old_static_score`.
+cdef struct AgeBound:
     double old_age
     double old_static_score
     double score_to_beat
     Blend blend
 
 
-cdef inline bint may_matter(
-    Bound bound, const double* similarity, const double* age_days, Py_ssize_t group_count
+cdef inline bint needs_scoring(
+    AgeBound bound, const double* similarity, const double* age_days, Py_ssize_t group_count
 ) noexcept nogil:
-    """Whether some whole groups of rows may hold a contender or a bad value."""
+    """Whether these rows may hold a score that reaches the k-th best, or a bad value."""
     cdef Lanes old_age = broadcast(bound.old_age), old = broadcast(bound.old_static_score)
     cdef Lanes young = broadcast(static_score_of(1.0, 1.0, bound.blend))
     cdef Lanes raw, days, most = broadcast(-INFINITY), total = broadcast(0.0)
@@ -54,18 +55,18 @@ cdef class Selector:
     cdef Decay decay
     cdef double min_similarity
     cdef bint filtered
-    cdef bint is_long  # enough to have use for a bound
+    cdef bint is_long  # the bound saves nothing on a single block
     cdef Best best
     cdef Walk walk
     cdef cnp.ndarray selection
     cdef double[BLOCK] keep
-    cdef Bound bound
+    cdef AgeBound bound
     # The rows of the current block that the bound has not ruled out.
     cdef Py_ssize_t start
     cdef Py_ssize_t n
 
-    cdef void tighten(self) noexcept nogil:
-        """Draw the line well past the oldest of the best, where few rows can still compete."""
+    cdef void update_bound(self) noexcept nogil:
+        """Set `old_age` to about 2.5 times the age of the best rows, where few others can win."""
         cdef Py_ssize_t i
         cdef double oldest = 0.0
         for i in range(min(self.best.count, 32)):
@@ -79,7 +80,7 @@ cdef class Selector:
         return self.where.read(start, n) if self.filtered else NULL
 
     cdef inline void skip_blocks(self, Reader raw) noexcept nogil:
-        """Move the walk past blocks that cannot matter, as far as they can be read in place."""
+        """Move the walk past blocks that need no scoring, as far as they can be read in place."""
         cdef Py_ssize_t start = self.walk.start, done = 0
         cdef Py_ssize_t rows = min(
             raw.rows_in_place(start), self.age.rows_in_place(start), self.walk.stop - start
@@ -88,16 +89,16 @@ cdef class Selector:
             return
         cdef const double* similarity = raw.load(start, BLOCK)
         cdef const double* age = self.age.load(start, BLOCK)
-        cdef Bound bound = self.bound
-        while done + BLOCK < rows and not may_matter(
+        cdef AgeBound bound = self.bound
+        while done + BLOCK < rows and not needs_scoring(
             bound, similarity + done, age + done, BLOCK_GROUPS
         ):
             done += BLOCK
         self.walk.start += done
         self.walk.n = min(<Py_ssize_t>BLOCK, self.walk.stop - self.walk.start)
 
-    cdef inline bint narrow(self, const double* similarity) noexcept nogil:
-        """Set `start` and `n` to the rows that may matter. Return whether there are any."""
+    cdef inline bint trim_block(self, const double* similarity) noexcept nogil:
+        """Set `start` and `n` to the rows that need scoring. Return whether there are any."""
         cdef Py_ssize_t first = 0, stop = self.walk.n
         self.start, self.n = self.walk.start, self.walk.n
         if self.n < BLOCK or not self.decay.importance.is_always_valid and any_outside(
@@ -105,29 +106,29 @@ cdef class Selector:
         ):
             return True
         cdef const double* age = self.age.load(self.start, BLOCK)
-        if not may_matter(self.bound, similarity, age, BLOCK_GROUPS):
+        if not needs_scoring(self.bound, similarity, age, BLOCK_GROUPS):
             return False
-        while first < stop and not may_matter(self.bound, similarity + first, age + first, 1):
+        while first < stop and not needs_scoring(self.bound, similarity + first, age + first, 1):
             first += LANE_COUNT
-        while first < stop and not may_matter(
+        while first < stop and not needs_scoring(
             self.bound, similarity + stop - LANE_COUNT, age + stop - LANE_COUNT, 1
         ):
             stop -= LANE_COUNT
         self.start, self.n = self.start + first, stop - first
         return first < stop
 
-    cdef void consider(self, const double* similarity, const double* keep) noexcept nogil:
-        """Check the rows that `narrow` left, and offer those that could be among the best."""
+    cdef void score_block(self, const double* similarity, const double* keep) noexcept nogil:
+        """Check the rows that `trim_block` left, and offer those that could be among the best."""
         cdef Py_ssize_t i, start = self.start, n = self.n
         cdef double score, least = self.min_similarity
-        cdef double* narrower = self.keep
+        cdef double* passes = self.keep
         if least > -INFINITY:
             for i in range(n):
-                narrower[i] = 1.0 if similarity[i] >= least else 0.0
+                passes[i] = 1.0 if similarity[i] >= least else 0.0
             if keep != NULL:
                 for i in range(n):
-                    narrower[i] *= keep[i]
-            keep = narrower
+                    passes[i] *= keep[i]
+            keep = passes
         cdef const double* age = self.age.read(start, n, keep)
         cdef const double* importance = self.decay.importance.read(start, n, keep)
         cdef Blend blend = self.decay.blend
@@ -152,7 +153,7 @@ cdef class Selector:
                         ),
                     )
         if self.best.last.score != self.bound.score_to_beat and self.is_long:
-            self.tighten()
+            self.update_bound()
 
 
 cdef Selector selector_of(
@@ -182,9 +183,9 @@ def select(similarity, Py_ssize_t rows, request, Py_ssize_t part, Py_ssize_t par
     with nogil:
         while next_block(&selector.walk):
             selector.skip_blocks(raw)
-            if selector.narrow(raw.load(selector.walk.start, selector.walk.n)):
+            if selector.trim_block(raw.load(selector.walk.start, selector.walk.n)):
                 keep = selector.allowed(selector.start, selector.n)
-                selector.consider(raw.read(selector.start, selector.n, keep), keep)
+                selector.score_block(raw.read(selector.start, selector.n, keep), keep)
     raise_first_bad((raw, selector.age, selector.decay.importance))
     return finish_best(&selector.best, selector.selection)
 
@@ -229,8 +230,8 @@ def search(vectors, query, bint cosine, request, Py_ssize_t part, Py_ssize_t par
             block_similarities(
                 matrix, asked, selector.walk.start, selector.walk.n, keep, similarity
             )
-            if selector.narrow(similarity):
+            if selector.trim_block(similarity):
                 first = selector.start - selector.walk.start
-                selector.consider(&similarity[first], keep + first if keep != NULL else keep)
+                selector.score_block(&similarity[first], keep + first if keep != NULL else keep)
     raise_first_bad((matrix.faults, selector.age, selector.decay.importance))
     return finish_best(&selector.best, selector.selection)

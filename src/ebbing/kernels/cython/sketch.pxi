@@ -77,7 +77,7 @@ cdef inline void write_sketch(
     cdef float step = at_least(BEST_STEP * length_of(values, size) / sqrt(size), 1e-9)
     cdef float per_step = 1 / step
     for i in range(size):
-        level = nearest(values[i] * per_step + middle)
+        level = round_float(values[i] * per_step + middle)
         level = level if level > <float>0.0 else <float>0.0
         level = level if level < <float>15.0 else <float>15.0
         levels[i] = <uint8_t><int32_t>level
@@ -106,8 +106,8 @@ def store_sketches(products, stored, Py_ssize_t first_row):
             )
 
 
-cdef void aim_sketch_probe(
-    Vector query, Py_ssize_t dim, const Sketches* sketches, Probe* probe
+cdef void sketch_query(
+    Vector query, Py_ssize_t dim, const Sketches* sketches, RoundedQuery* rounded
 ) noexcept nogil:
     cdef float[MAX_DIM] coordinates
     cdef const float* direction
@@ -116,11 +116,11 @@ cdef void aim_sketch_probe(
     for i in range(size):
         direction = sketches.directions + i * dim
         coordinates[i] = product_of(direction, query.values, dim, direction + dim) * per_length
-    cdef Rounding rounding = round_vector(coordinates, size, 1.0, probe.steps)
+    cdef Rounding rounding = round_vector(coordinates, size, 1.0, rounded.steps)
     for i in range(size):
-        at_centre += <double>sketches.centre[i] * probe.steps[i]
-    probe.zero = MIDDLE_LEVEL * sum_of(probe.steps, size)
-    probe.step = rounding.step
-    probe.error_weight = length_of(coordinates, size) + rounding.fine_error
-    probe.rest_weight = rest_of(coordinates, sketches)
-    probe.constant = at_centre * rounding.step + rounding.fine_error + sketches.slack + SLACK
+        at_centre += <double>sketches.centre[i] * rounded.steps[i]
+    rounded.zero = MIDDLE_LEVEL * sum_of(rounded.steps, size)
+    rounded.step = rounding.step
+    rounded.error_weight = length_of(coordinates, size) + rounding.fine_error
+    rounded.rest_weight = rest_of(coordinates, sketches)
+    rounded.constant = at_centre * rounding.step + rounding.fine_error + sketches.slack + SLACK

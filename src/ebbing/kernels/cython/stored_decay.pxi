@@ -1,4 +1,5 @@
-# The static scores of an index's rows: quick bounds for all, and the exact value for a few.
+# The static scores of an index's rows: quick bounds for all, and the exact value for a few. A
+# static score is the part of a score that does not depend on the query.
 #
 # Working out a curve for every row would take as long as reading the rows' sketches. So ages fall
 # into bands, eight to each doubling, and a row's bound is the score at the young end of its band.
@@ -15,7 +16,7 @@ from types import SimpleNamespace
 from ebbing.kernels import interface
 from ebbing.kernels.cython.arrays cimport new_floats
 from ebbing.kernels.cython.fastmath cimport at_least, at_most, bits_of, fill, if_null, real_of
-from ebbing.kernels.cython.groups cimport GROUP, Group, cells_of, count_bits, lowest_bit
+from ebbing.kernels.cython.groups cimport GROUP, Group, values_of, count_bits, lowest_bit
 from ebbing.kernels.cython.runs cimport LAST_TYPE_BIT, Summary
 
 
@@ -23,8 +24,8 @@ cdef extern from *:
     # Added to an age in microseconds, so that the first bands are 9 minutes wide. The last then
     # starts at 8 years.
     const double AGE_OFFSET "4294967296.0"
-    # The rows of a run share one bound if none of their own is lower than this share of it.
-    const double NEARLY "0.96"
+    # A run's rows all use the run's bound if no row's own bound is under this fraction of it.
+    const double TIGHT_RATIO "0.96"
 
 cdef enum:
     BANDS = 128
@@ -34,11 +35,11 @@ cdef enum:
 # No type has this name, since it has a capital, so it takes a policy's fallback.
 cdef str OTHER_TYPE = "Other"
 
-# What the rows of a group have in common.
+# One bound for all the rows of a group.
 cdef struct SharedBound:
     double score  # a static score that none exceeds
-    bint suits_all  # so they need no bounds of their own
-    Py_ssize_t band  # one that suits the age of each, or -1
+    bint is_tight  # close enough to every row's own bound to be used in its place
+    Py_ssize_t band  # a band of ages that is close enough for every row, or -1
 
 # The last policy that was tabulated and its table, since most callers keep to one.
 cdef object LAST = SimpleNamespace(policy_and_table=(None, None))
@@ -70,10 +71,10 @@ cdef class StoredDecay:
     cdef cnp.ndarray scratch
     cdef int32_t* curves  # of the rows being scored
     cdef int32_t* curve_by_type  # at each type code plus 1
-    cdef int32_t last_type  # the place there that stands for all later ones too
+    cdef int32_t last_type  # the last place in `curve_by_type`, which higher codes also use
     cdef cnp.ndarray table
     cdef double* by_band  # BANDS bounds for each curve
-    cdef double lowest  # of those
+    cdef double lowest  # the lowest bound in `by_band`
 
     cdef int prepare_bounds(self, policy) except -1:
         cdef Py_ssize_t curve
@@ -107,7 +108,7 @@ cdef class StoredDecay:
                 scores = self.decay.static_scores(
                     &age_days[first], 0, SCORED_TOGETHER, no_importance
                 )
-                for i in range(SCORED_TOGETHER):  # rounding can lift a curve a little as it falls
+                for i in range(SCORED_TOGETHER):  # allow for rounding errors in the curve
                     by_band[curve * BANDS + first + i] = scores[i] * (1.0 + 1e-11) + 1e-300
                 first += SCORED_TOGETHER
         return table
@@ -127,16 +128,16 @@ cdef class StoredDecay:
             types &= types - 1
             most = at_least(youngest[curve * BANDS], most)
             least = at_most(oldest[curve * BANDS], least)
-            band = band if oldest[curve * BANDS] >= NEARLY * youngest[curve * BANDS] else -1
+            band = band if oldest[curve * BANDS] >= TIGHT_RATIO * youngest[curve * BANDS] else -1
         if self.decay.blend.importance > 0.0:
-            return SharedBound(score=INFINITY, suits_all=False, band=band)
-        return SharedBound(score=most, suits_all=least >= NEARLY * most, band=band)
+            return SharedBound(score=INFINITY, is_tight=False, band=band)
+        return SharedBound(score=most, is_tight=least >= TIGHT_RATIO * most, band=band)
 
     cdef inline SharedBound bound_of_any(self) noexcept nogil:
         cdef bint is_flat = self.curve_count == 1 and self.by_band[0] == self.lowest
         if is_flat and self.decay.blend.importance == 0.0:
-            return SharedBound(score=self.lowest, suits_all=True, band=0)
-        return SharedBound(score=INFINITY, suits_all=False, band=-1)
+            return SharedBound(score=self.lowest, is_tight=True, band=0)
+        return SharedBound(score=INFINITY, is_tight=False, band=-1)
 
     cdef void bounds(self, const Group* group, Py_ssize_t band, double* out) noexcept nogil:
         """Write a static score for each row that its own does not exceed."""
@@ -149,8 +150,8 @@ cdef class StoredDecay:
         else:
             self.bounds_by_age(group, out)
         if weight > 0.0:
-            importance = cells_of(self.arrays.importance, group, &buffer[0])
-            for i in range(group.count):  # a row that has none must get as far as being refused
+            importance = values_of(self.arrays.importance, group, &buffer[0])
+            for i in range(group.count):  # keep a row with no importance, so that it is reported
                 out[i] = if_null(out[i] + weight * importance[i], INFINITY)
 
     cdef inline void bounds_in_band(
@@ -158,7 +159,7 @@ cdef class StoredDecay:
     ) noexcept nogil:
         cdef double[SMALL_TABLE] by_type
         cdef uint64_t[GROUP] types
-        cdef const int32_t* codes = cells_of(self.arrays.type_codes, run, <int32_t*>NULL)
+        cdef const int32_t* codes = values_of(self.arrays.type_codes, run, <int32_t*>NULL)
         cdef int32_t i, last = self.last_type
         for i in range(last + 1):
             by_type[i] = self.by_band[self.curve_by_type[i] * BANDS + band]
@@ -171,7 +172,7 @@ cdef class StoredDecay:
         cdef int32_t[GROUP] types
         cdef uint8_t[GROUP] flags
         cdef uint64_t[GROUP] band
-        cdef const double* created = cells_of(self.arrays.created, group, &times[0])
+        cdef const double* created = values_of(self.arrays.created, group, &times[0])
         cdef const int32_t* codes
         cdef const uint8_t* pinned
         cdef const double* by_band = self.by_band
@@ -182,10 +183,10 @@ cdef class StoredDecay:
         for i in range(count):
             band[i] = band_of(now - created[i])
         if self.arrays.pinned != NULL:
-            pinned = cells_of(self.arrays.pinned, group, &flags[0])
+            pinned = values_of(self.arrays.pinned, group, &flags[0])
             for i in range(count):
                 band[i] = 0 if pinned[i] else band[i]
-        codes = cells_of(self.arrays.type_codes, group, &types[0])
+        codes = values_of(self.arrays.type_codes, group, &types[0])
         for i in range(count):
             types[i] = min(codes[i] + 1, last)
         for i in range(count):

@@ -17,8 +17,8 @@ from ebbing.kernels.cython.fastmath cimport BLOCK, at_least, bits_of, fill, if_n
 from ebbing.kernels.cython.limits cimport Limits, any_outside, is_outside
 from ebbing.kernels.cython.walk cimport Walk, in_order, next_block
 
-# Each of these structs is filled from its Python table, by name. A loop takes a copy of the
-# verdicts, since the compiler could not otherwise tell that its stores leave them alone.
+# Each of these structs is filled from its Python table, by name. A loop works on a local copy of
+# the verdicts, or else the compiler would load them again after every store.
 cdef struct VerdictCodes:
     double WARM, RECENT, NOT_DUE, NOT_EXPIRED, COLD, EXPIRED, KEPT_TIER, PINNED, SUPERSEDED
     double UNREADABLE, UNREADABLE_NOT_LIVE, PINNED_TOMBSTONE, NOT_SWEPT, TOUCHED, WAITING

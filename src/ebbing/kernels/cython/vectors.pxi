@@ -1,4 +1,4 @@
-# The similarity of two vectors. `search` and `Index` both come here, and so agree to the bit.
+# The similarity of two vectors. `search` and `Index` both use this code, so they agree to the bit.
 #
 # A vector is float32 components and a float64 gain. Sums run in 32 fixed lanes, so they do not
 # depend on where a row lies, and identical vectors tie. They are fused where the CPU allows, so
@@ -41,8 +41,8 @@ cdef struct Vector:
     double length  # of `values`
 
 
-cdef inline void fold(Singles* sums, float* out) noexcept nogil:
-    """Add lanes 16 apart, and then 8 apart."""
+cdef inline void reduce_lanes(Singles* sums, float* out) noexcept nogil:
+    """Reduce 32 sums to 8: add lane j + 16 to lane j, and then lane j + 8 to lane j."""
     cdef Py_ssize_t j
     for j in range(REGISTERS // 2):
         sums[j] += sums[j + REGISTERS // 2]
@@ -69,11 +69,11 @@ cdef inline void partial_sums(
             products[j] = multiply_add_singles(x, y, products[j])
             squares[j] = multiply_add_singles(x, x, squares[j])
         done += LANES
-    fold(products, products_out)
+    reduce_lanes(products, products_out)
     for j in range(dim - done):
         products_out[j % PARTIALS] += row[done + j] * query[done + j]
     if squares_out != NULL:
-        fold(squares, squares_out)
+        reduce_lanes(squares, squares_out)
         for j in range(dim - done):
             squares_out[j % PARTIALS] += row[done + j] * row[done + j]
 
@@ -120,16 +120,16 @@ cdef class Matrix:
     cdef bint cosine
     cdef Reader faults  # holds the first bad row
     cdef cnp.ndarray scratch
-    cdef float* narrowed
+    cdef float* rounded
 
     cdef inline const char* address(self, Py_ssize_t row) noexcept nogil:
         return self.layout.data + row * self.row_stride
 
-    cdef void narrow(self, Py_ssize_t row, int exponent) noexcept nogil:
+    cdef void to_float32(self, Py_ssize_t row, int exponent) noexcept nogil:
         """Round a row, times 2^-exponent, to float32."""
         cdef double[BLOCK] block
         cdef Layout layout = self.layout
-        cdef float* out = self.narrowed
+        cdef float* out = self.rounded
         cdef Py_ssize_t i, start, n, dim = self.dim
         layout.data = self.address(row)
         if exponent == 0 and is_packed(&layout, b"f", 8):
@@ -153,7 +153,7 @@ cdef class Matrix:
                 out[start + i] = <float>block[i]
 
     cdef double largest(self, Py_ssize_t row) noexcept nogil:
-        """The size of a row's largest component. A bad row is noted, and is 0."""
+        """Return the size of a row's largest component. A bad row is noted, and gives 0."""
         cdef double[BLOCK] block
         cdef Layout layout = self.layout
         cdef double size = 0.0
@@ -169,15 +169,15 @@ cdef class Matrix:
                 size = at_least(fabs(block[i]), size)
         return size
 
-    cdef inline const float* singles(self, Py_ssize_t row) noexcept nogil:
+    cdef inline const float* float32_row(self, Py_ssize_t row) noexcept nogil:
         if is_packed(&self.layout, b"f", 4):
             return <const float*>self.address(row)
-        self.narrow(row, 0)
-        return self.narrowed
+        self.to_float32(row, 0)
+        return self.rounded
 
     cdef Vector read(self, Py_ssize_t row) noexcept nogil:
         """Read a row. Its values last until the next read."""
-        cdef const float* values = self.singles(row)
+        cdef const float* values = self.float32_row(row)
         cdef float squares = product_of(values, values, self.dim, self.address(row) + LOOK_AHEAD)
         cdef double size, gain = 1.0
         cdef int exponent
@@ -186,8 +186,8 @@ cdef class Matrix:
             if size == 0.0:
                 return Vector(values, 0.0, 0.0)
             frexp(size, &exponent)
-            self.narrow(row, exponent)
-            values = self.narrowed
+            self.to_float32(row, exponent)
+            values = self.rounded
             squares = product_of(values, values, self.dim, values)
             gain = ldexp(1.0, exponent)
         return Vector(values, gain_of(squares, True) if self.cosine else gain, sqrt(squares))
@@ -195,14 +195,14 @@ cdef class Matrix:
     cdef Vector read_query(self, Py_ssize_t row) noexcept nogil:
         """Read a row into aligned memory."""
         cdef Vector query = self.read(row)
-        memmove(self.narrowed, query.values, self.dim * sizeof(float))
-        query.values = self.narrowed
+        memmove(self.rounded, query.values, self.dim * sizeof(float))
+        query.values = self.rounded
         return query
 
     cdef void similarities(
         self, Vector query, const Py_ssize_t* rows, Py_ssize_t n, bint adjacent, double* out
     ) noexcept nogil:
-        """Score up to BLOCK rows as `read` would, but with the ends of their sums side by side."""
+        """Score up to BLOCK rows. The last steps of their sums are done together, for speed."""
         cdef float[BLOCK * PARTIALS] products
         cdef float[BLOCK * PARTIALS] squares
         cdef float[BLOCK] square
@@ -215,7 +215,7 @@ cdef class Matrix:
             at = rows[i]
             ahead = self.address(at) + LOOK_AHEAD if adjacent else self.address(rows[i + 1])
             partial_sums(
-                self.singles(at), query.values, dim,
+                self.float32_row(at), query.values, dim,
                 ahead, &products[i * PARTIALS], &squares[i * PARTIALS],
             )
         for i in range(n):
@@ -249,5 +249,5 @@ cdef Matrix matrix_of(cnp.ndarray array, bint cosine):
     self.cosine = cosine
     self.faults = reader_of(None, 0, COMPONENT)
     self.scratch = new_floats(self.dim // 2 + 9)
-    self.narrowed = <float*>aligned(cnp.PyArray_DATA(self.scratch))
+    self.rounded = <float*>aligned(cnp.PyArray_DATA(self.scratch))
     return self
