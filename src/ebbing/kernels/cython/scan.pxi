@@ -23,7 +23,8 @@ from ebbing.kernels.cython.walk cimport Walk, next_block, rows_left, scattered
 
 
 cdef enum:
-    # With fewer rows, sketches save less time than it takes to sketch the query.
+    # With fewer rows than these, bounds and sketches save less time than preparing a query takes.
+    ROWS_FOR_BOUNDS = 64
     ROWS_FOR_SKETCHES = 2048
     # In the first groups the k-th best is still low, so sketches are used even if they drop little.
     GROUPS_TO_WARM_UP = 32
@@ -65,6 +66,7 @@ cdef class Scan:
     cdef Py_ssize_t query_count
     cdef double query_length  # of the longest query
     cdef Py_ssize_t max_candidates  # for each query
+    cdef bint uses_bounds
     cdef Py_ssize_t groups_sketched
     cdef Py_ssize_t next_refine  # when `groups_sketched` gets here, the best candidates are refined
     cdef Backoff sketch_backoff
@@ -112,7 +114,9 @@ cdef class Scan:
             keep_between(&kept, &group, self.arrays.created, self.since, self.until)
         if self.arrays.expires != NULL:
             keep_between(&kept, &group, self.arrays.expires, self.after_now, INFINITY)
-        if not self.queue_if_few(&group, &kept):
+        if not self.uses_bounds:
+            self.refiner.score_group(&group, kept, self.queries, self.query_count)
+        elif not self.queue_if_few(&group, &kept):
             self.filter_by_age(&group, kept, self.refiner.decay.bound_of_any())
         self.queue_length = 0
 
@@ -276,6 +280,9 @@ def search_stored(
     scan.summaries = summaries_of(stored, size)
     scan.since, scan.until = options.since, options.until
     scan.after_now = nextafter(options.now, INFINITY)
+    scan.uses_bounds = count >= ROWS_FOR_BOUNDS
+    if scan.uses_bounds:
+        scan.refiner.decay.prepare_bounds(options.policy)
     # A batch reads each row once for all its queries, so it needs more rows to gain from sketches.
     if count >= ROWS_FOR_SKETCHES * min(asked.rows, 12) and stored.basis is not None:
         scan.sketches = sketches_of(stored, size, asked.dim)
@@ -296,7 +303,8 @@ def search_stored(
     for i in range(asked.rows):
         query = scan.queries + i
         scan.query_length = at_least(query.max_similarity, scan.query_length)
-        round_query(query.vector, asked.dim, &query.coarse, &query.fine)
+        if scan.uses_bounds:
+            round_query(query.vector, asked.dim, &query.coarse, &query.fine)
         if scan.sketches.size:
             sketch_query(query.vector, asked.dim, &scan.sketches, &query.sketch)
         selections.append(start_best(&query.best, k, rows_met, scan.arrays.order))

@@ -236,5 +236,4 @@ cdef StoredDecay stored_decay_of(policy, dict code_of_type, const Arrays* arrays
     self.curve_by_type[0] = len(names)  # past the names, which a Decay takes as untyped
     self.curve_count = len(names) + 1
     self.decay = decay_of(policy, types, None, SCORED_TOGETHER)
-    self.prepare_bounds(policy)
     return self
