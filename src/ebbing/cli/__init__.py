@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 from ebbing.cli.arguments import UsageError, parser
 from ebbing.cli.commands import BAD_USAGE, FAILED, INTERRUPTED, Session
-from ebbing.cli.output import printable_lines, words_for
+from ebbing.cli.output import describe_error, printable_lines
 from ebbing.cli.secrets import Secrets
 
 
@@ -40,7 +40,7 @@ def _run_once(args: argparse.Namespace, secrets: Secrets) -> int:
     try:
         code: int = getattr(Session(args, secrets), args.command)()
     except Exception as error:  # noqa: BLE001 - a traceback could show the password
-        message = secrets.hide(words_for(error))
+        message = secrets.hide(describe_error(error))
         if args.json:
             print(json.dumps({"error": message}), flush=True)
         print(f"ebbing: {printable_lines(message)}", file=sys.stderr, flush=True)

@@ -15,7 +15,7 @@ from ebbing.cli.arguments import DEFAULT_CONFIG, URL_VARIABLE
 from ebbing.cli.output import WORDING, as_text, printable_lines
 from ebbing.cli.progress import progress_bar
 from ebbing.cli.secrets import Secrets
-from ebbing.cli.table import Table
+from ebbing.cli.table import SqlTable
 from ebbing.inputs.text import printable
 from ebbing.settings import Settings, as_toml, decay_section
 from ebbing.store import Store
@@ -49,7 +49,7 @@ class Session:
             self.database["match"] = match
 
     @contextmanager
-    def backend(self) -> Iterator[Store | Table]:
+    def backend(self) -> Iterator[Store | SqlTable]:
         url, table, store = (self.database.get(key) for key in ("url", "table", "store"))
         if store is None:
             if not (url and table):
@@ -59,7 +59,7 @@ class Session:
                 )
             if self.args.client != "default":
                 raise ValueError("--client is for a store; scope a table with --match")
-            yield Table(url, table, self.settings, self.database.get("match", {}))
+            yield SqlTable(url, table, self.settings, self.database.get("match", {}))
             return
         plain = Settings(
             decay=self.settings.decay, sweep=self.settings.sweep, database=self.settings.database

@@ -8,7 +8,7 @@ from ebbing.sweep.backend import RepeatedIds
 from ebbing.sweep.summary import Wording
 
 
-def words_for(error: Exception) -> str:
+def describe_error(error: Exception) -> str:
     if isinstance(error, AbsentFields):
         section = ", ".join(as_toml({"columns": error.guesses()}).splitlines()[1:])
         return error.message(
@@ -22,7 +22,7 @@ def words_for(error: Exception) -> str:
     return str(cause.args[0] if isinstance(cause, KeyError) else cause).strip()
 
 
-WORDING = Wording(release="--max-evict-fraction 1", error=words_for)
+WORDING = Wording(release="--max-evict-fraction 1", error=describe_error)
 
 
 def as_text(value: object) -> str:

@@ -10,9 +10,9 @@ from urllib.parse import quote, unquote
 from ebbing.cli.arguments import URL_VARIABLE
 from ebbing.settings import MAX_BYTES
 
-# What stands before a URL's last @, with or without a scheme.
+# These find the password in the part of a URL before its last @, with or without a scheme.
 _IN_A_URL = r"(?s):/++[^:]*+:(.+)", r"(?s):(?!/)(.+)"
-# libpq's keywords, and a URL's query. Unquoted, a password may run up to the next keyword.
+# This finds password=... in libpq's keywords or a URL's query. Unquoted, it runs to the next key.
 _AS_A_KEYWORD = r"(?is)(?:password|passwd|pwd)\s*=\s*('(?:\\.|[^'])*+'|.+?(?=[&\s]\w++ *+=|$))"
 _BETWEEN_PIECES = r"""[\s@/?&'"\\]+"""
 

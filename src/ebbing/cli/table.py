@@ -1,4 +1,4 @@
-"""Someone's own table, behind the calls that the commands make of a `Store`."""
+"""`SqlTable`: a SQL table with the methods of a `Store`, so that one command serves both."""
 
 import json
 from contextlib import suppress
@@ -12,7 +12,7 @@ from ebbing.sweep.plan import SweepPlan
 from ebbing.sweep.tombstones import Tombstone
 
 
-class Table:
+class SqlTable:
     def __init__(self, url: str, name: str, settings: Settings, match: dict[str, Any]) -> None:
         with needs("sql"):
             from ebbing.sql import calls
