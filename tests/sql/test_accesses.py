@@ -53,7 +53,7 @@ def test_an_access_counts_once_a_minute_in_the_column_s_own_form(db, form):
     assert days_since(accessed, now=ago(-1), **options) * 1440 == pytest.approx(1439)
 
 
-def test_one_statement_counts_each_live_row_of_the_match_once(db):
+def test_one_write_counts_each_live_row_of_the_match_once(db):
     rows = [row(1, access_count=4), row(2, last_accessed_at=ago(1)), tombstone(3), row(4)]
     rows += [row(5, tier="other"), row(6, access_count=-1)]
     db.create(rows)
@@ -121,6 +121,23 @@ def test_a_time_in_json_counts_however_its_number_is_spelled(db, digits):
     engine = db.before_the_first_write(access)
     assert list(sql.record_access(engine, "memories", [1, 2], columns=columns)) == []
     assert db.run("SELECT access_count FROM memories") == [(2,), (2,)]
+
+
+def test_an_id_that_two_rows_share_is_refused(db):
+    db.create([row(1), row(1)], id="id INTEGER")
+    with pytest.raises(ValueError, match="more than one row has the id 1"):
+        sql.record_access(db.url, "memories", [1])
+    assert counts(db) == [None, None]
+
+
+@pytest.mark.parametrize("db", ["postgresql"], indirect=True)
+def test_a_row_that_is_locked_for_a_moment_is_counted(db, monkeypatch):
+    db.create([row(1)])
+    with db.engine.connect() as application:
+        application.execute(sa.text("UPDATE memories SET access_count = 4"))
+        monkeypatch.setattr("time.sleep", lambda _: application.commit())
+        assert list(sql.record_access(db.url, "memories", [1])) == [1]
+    assert counts(db) == [5]
 
 
 @pytest.mark.parametrize("db", ["postgresql"], indirect=True)

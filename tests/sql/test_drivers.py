@@ -15,7 +15,7 @@ import sqlalchemy as sa
 from sqlalchemy.ext.asyncio import create_async_engine
 
 from ebbing import Columns, sql
-from ebbing.sql import drivers
+from ebbing.sql.database import engine_for
 from tests.sql.tables import ago, row, tombstone
 from tests.sql.test_json import JsonPlace, inside
 
@@ -72,12 +72,12 @@ def test_each_driver_gives_binary_ids_as_bytes(db, driver):
 def test_a_url_that_names_no_usable_driver_gets_psycopg(db, scheme):
     db.create([row(1)])
     url = url_for(db, scheme) + "&ssl=disable" * ("asyncpg" in scheme)
-    assert drivers.engine_for(url).driver == "psycopg"
+    assert engine_for(url).driver == "psycopg"
     assert list(sql.sweep(url, "memories", apply=True).evict) == [1]
 
 
 def test_with_no_driver_the_error_names_one(monkeypatch):
-    monkeypatch.setattr(drivers, "find_spec", lambda name: None)
+    monkeypatch.setattr("ebbing.sql.database.find_spec", lambda name: None)
     with pytest.raises(ModuleNotFoundError, match=r"psycopg\[binary\]"):
         sql.sweep("postgresql:///db", "memories")
 

@@ -162,6 +162,11 @@ def test_a_cascade_never_takes_a_row_that_is_not_itself_purged(db, small_batches
     assert sorted(purged) == plan.purge.tolist() == [8, *range(100, 160), *range(200, 260)]
 
 
+def test_a_purge_that_must_watch_for_cascades_takes_a_match(db):
+    db.create([tombstone(1), tombstone(2, parent=1), tombstone(3, tier="other")], more=CASCADE)
+    assert sweep(db.url, match={"tier": "episodic"}).purge.tolist() == [1, 2]
+
+
 def test_a_cascade_through_another_table_is_seen_too(db):
     db.create([tombstone(1), tombstone(2), row(3, 1)])
     db.run(

@@ -16,8 +16,8 @@ BEFORE, EVICTED, SWEPT = ([1, 2, 5], [3, 4]), ([5], [1, 2, 3, 4]), ([5], [1, 2])
 WRITING = (
     *[str(Path(sweep.__file__).with_name(name)) for name in ("run", "apply", "tombstones")],
     *[
-        str(Path(sql.__file__).with_name(name))
-        for name in ("calls", "backend", "writing", "database")
+        str(Path(sql.__file__).parent / name)
+        for name in ("calls", "backend", "writing", "database", "dialects")
     ],
 )
 

@@ -2,14 +2,21 @@
 
 import dataclasses
 import json
+import re
+import sqlite3
 import warnings
+from contextlib import ExitStack, closing
 from datetime import datetime
+from pathlib import Path
 
 import pytest
 import sqlalchemy as sa
 from langchain_core.embeddings import DeterministicFakeEmbedding
 from langchain_postgres import PGVector
+from langgraph.store.postgres import PostgresStore
+from langgraph.store.sqlite import SqliteStore
 
+import ebbing
 from ebbing import Columns, days_since, sql
 from tests.sql.tables import START, Database, ago, row, tombstone
 from tests.sweep.test_backends import SweepBehaviour
@@ -186,31 +193,95 @@ def test_ids_with_parts(db, monkeypatch, due_at):
         sql.restore(db.url, "memories", ["p0"], columns=columns)
 
 
+def recipe(name):
+    """Return a `Columns` from the manual, as a reader would copy it."""
+    page = (Path(__file__).parents[2] / "docs" / "sql.md").read_text(encoding="utf-8")
+    return eval(re.search(rf"(?ms)^{name} = (.*?^\))", page)[1], {"ebbing": ebbing})
+
+
+PROTECTED = {"pinned": {"pinned": True}, "semantic": {"tier": "semantic"}, "rated": {"salience": 9}}
+
+
+def test_the_manual_s_recipe_on_langgraph_s_own_table(db):
+    with ExitStack() as stack:
+        if db.is_sqlite:
+            connection = sqlite3.connect(db.engine.url.database, isolation_level=None)
+            store = SqliteStore(stack.enter_context(closing(connection)))
+        else:
+            url = db.url.replace("+psycopg", "")
+            store = stack.enter_context(PostgresStore.from_conn_string(url))
+        store.setup()
+        values = {key: {"tier": "episodic"} for key in ("cold", "used", *PROTECTED)}
+        values = {key: each | PROTECTED.get(key, {}) for key, each in values.items()}
+        values["untiered"] = {"text": "Lives in Porto"}
+        for key, value in values.items():
+            store.put(("users", "ada"), key, value)
+        then = f"{ago(99):%Y-%m-%d %H:%M:%S}"
+        db.run(f"UPDATE store SET created_at = '{then}', updated_at = '{then}'")
+        table, columns, cold = (db.url, "store"), recipe("in_two_parts"), ("users.ada", "cold")
+
+        assert len(sql.record_access(*table, ("users.ada", "used"), columns=columns)) == 1
+        assert list(sql.sweep(*table, apply=True, columns=columns).evict) == [cold]
+        found = store.search(("users",), filter={"tier": "episodic"})
+        assert [item.key for item in found if item.value.get("evicted_at")] == ["cold"]
+        assert store.get(("users", "ada"), "used").value["access_count"] == 1
+        assert list(sql.restore(*table, cold, columns=columns)) == [cold]
+        assert store.get(("users", "ada"), "cold").value == values["cold"]
+        assert list(sql.sweep(*table, columns=columns).evict) == []
+
+
 def test_langchain_postgres_s_own_table(pgvector_url):
     database = Database(pgvector_url)
     store = PGVector(DeterministicFakeEmbedding(size=4), connection=database.engine)
-    metadata = [{"created_at": ago(days).isoformat(), "source": "chat"} for days in (99, 99, 99)]
-    store.add_texts(list("abc"), [*metadata[:2], metadata[2] | {"pinned": True}], ids=list("abc"))
-    table = pgvector_url, "langchain_pg_embedding"
-    columns = inside("cmetadata", tier=None)
+    old = {"created_at": ago(99).isoformat(), "tier": "episodic"}
+    metadata = [old, old, *[old | each for each in PROTECTED.values()]]
+    store.add_texts(list("abcde"), metadata, ids=list("abcde"))
+    table, columns = (pgvector_url, "langchain_pg_embedding"), recipe("in_metadata")
     with warnings.catch_warnings(action="error"):
         assert len(sql.record_access(*table, ["b"], now=START, columns=columns)) == 1
         assert list(sql.sweep(*table, apply=True, columns=columns).evict) == ["a"]
     live = store.similarity_search("a", filter={"evicted_at": {"$exists": False}})
-    assert {each.id: each.metadata.get("access_count") for each in live} == {"b": 1, "c": None}
+    counts = {each.id: each.metadata.get("access_count") for each in live}
+    assert counts == {"b": 1} | dict.fromkeys("cde")
     assert list(sql.restore(*table, "a", columns=columns)) == ["a"]
     assert store.similarity_search_with_score("a", k=1)[0][1] == pytest.approx(0, abs=1e-6)
     assert list(sql.sweep(*table, columns=columns).evict) == []
     database.engine.dispose()
 
 
-@pytest.mark.parametrize("db", ["postgresql"], indirect=True)
-@pytest.mark.parametrize(("kind", "odd"), [("JSON", "a\0"), ("TEXT", float("nan"))])
-def test_a_document_that_jsonb_cannot_hold_stops_no_other_row(db, kind, odd):
-    rows = [row(id, doc=json.dumps({"x": odd if id == 2 else 0})) for id in range(1, 5)]
-    db.create(rows, more=f", doc {kind}")
+@pytest.mark.parametrize("odd", ["a\0", "\ud800", float("inf")])
+def test_a_document_that_only_python_can_parse_is_written_too(db, odd):
+    db.create([row(1, doc=json.dumps({"x": odd})[:-1] + ', "é": 1}')], more=", doc TEXT")
     plan = sql.sweep(db.url, "memories", apply=True, columns=Columns(evicted_at="doc.gone"))
-    assert (list(plan.evict), plan.explain(2).cause) == ([1, 3, 4], "unwritable")
+    document = json.loads(db.run("SELECT doc FROM memories")[0][0])
+    assert (list(plan.evict), list(document), document["x"]) == ([1], ["x", "é", "gone"], odd)
+
+
+def test_no_write_rounds_the_other_numbers(place):
+    numbers = "[0.12345678901234567890123, 1.10, 12345678901234567890123]"
+    place.write(1, dumps({"n": "?", "meta": row(1)}).replace('"?"', numbers), is_new=True)
+    assert list(place.sweep(apply=True).evict) == list(place.restore(1)) == [1]
+    assert list(place.record_access(1)) == [1]
+    [(text,)] = place.db.run("SELECT CAST(doc AS TEXT) FROM m")
+    assert numbers.replace(" ", "") in text.replace(" ", "")
+
+
+def test_an_edit_to_another_key_just_before_the_write_is_kept(place):
+    place.put([row(1)])
+    place.meanwhile(lambda: place.change(1, colour="red"))
+    assert (list(place.sweep(apply=True).evict), place.get(1, "colour")) == ([1], "red")
+
+
+def test_a_near_miss_stops_neither_explain_nor_restore(place):
+    place.put([row(1, is_pinned=True), tombstone(2, is_pinned=True)])
+    assert "is_pinned" in place.explain(1).reason
+    assert list(place.restore(2)) == [2]
+
+
+def test_restoring_clears_every_spelling(place):
+    place.put([tombstone(1, Evicted_At=ago(50))])
+    assert list(place.restore(1)) == [1]
+    assert place.documents()[1]["meta"].keys() == row(1).keys()
 
 
 def test_an_owner_that_no_row_has_is_refused(db):

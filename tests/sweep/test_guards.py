@@ -27,7 +27,7 @@ class Calendar:
     def __init__(self, patch):
         self.now = START
         patch.setattr("time.time_ns", lambda: int(self.now.timestamp()) * 10**9)
-        patch.setattr(backend, "clock", lambda _: self.now.timestamp() * 1e6)
+        patch.setattr(backend.SqlBackend, "clock", lambda _: self.now.timestamp() * 1e6)
 
     def nights(self, count):
         for night in range(count):

@@ -1,20 +1,31 @@
-"""A SQL table as a backend of the sweep."""
+"""A SQL table as a backend of the sweep, and of accesses."""
 
 import logging
+import math
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import islice
-from typing import Any
+from typing import Any, TypeAlias
 
+from ebbing.inputs.documents import changes_for, patch_of
+from ebbing.inputs.stamps import time_for
 from ebbing.kernels.sweep_fields import FIELDS, Kind
-from ebbing.sql import places
-from ebbing.sql.database import clock, fetch
+from ebbing.kernels.verdicts import Verdict
 from ebbing.sql.due import DueRows, can_narrow
-from ebbing.sql.stamps import EXAMPLES, Stamp
+from ebbing.sql.json_text import dump_like, load_exactly
 from ebbing.sql.target import Target
-from ebbing.sql.writing import Writer
+from ebbing.sql.time_column import EXAMPLES, TimeColumn
+from ebbing.sql.writing import LockedRow, Writer
+from ebbing.sweep.accesses import due_accesses
 from ebbing.sweep.backend import Backend, BeforeCommit, Row, RowsByField, Spared
 from ebbing.sweep.census import Census
+
+# New values by field. A time is an instant, and None clears a field.
+Values: TypeAlias = Mapping[str, float | None]
+
+# An access to a row that is locked, or was just changed, is tried again for this long.
+_ACCESS_SECONDS, _PAUSE_SECONDS = 0.25, 0.01
 
 
 class SqlBackend(Backend):
@@ -24,8 +35,8 @@ class SqlBackend(Backend):
         self.name = target.name
         self._target = target
         self._writer = Writer(target)
-        self._stamps: dict[str, Stamp] = {}
-        # Looking for a tombstone to copy the form of its time from could take a full scan.
+        self._time_columns: dict[str, TimeColumn] = {}
+        # Times that were read anyway. Asking a mostly null column for examples could take a scan.
         self._seen: dict[str, list[Any]] = {}
 
     def pages(self) -> Iterator[RowsByField]:
@@ -41,34 +52,87 @@ class SqlBackend(Backend):
             self._due.unread().add_to(census)
 
     def rows(self, ids: Sequence[Any]) -> list[Row]:
-        target, key, rows = self._target, self._target.key, []
-        for start in range(0, len(ids), key.most_ids):
-            query = target.select.where(key.given(ids[start : start + key.most_ids]))
-            rows += target.as_rows(fetch(target.connection, query.order_by(*key.columns)))
-        target.documents.refuse_near_misses()
+        target, step, rows = self._target, self._target.ids.most_ids, []
+        for start in range(0, len(ids), step):
+            query = target.select.where(target.ids.given(ids[start : start + step]))
+            rows += target.as_rows(target.dialect.fetch(query.order_by(*target.ids.columns)))
         return rows
 
     def clock(self) -> float:
-        return clock(self._target.connection)
+        return self._target.dialect.clock()
 
-    def update(
-        self, rows: list[Row], values: Mapping[str, float | None], before_commit: BeforeCommit
-    ) -> Spared:
-        target = self._target
-        new = {target.place[field]: self._spelled(field, value) for field, value in values.items()}
-        return self._writer.update(places.update(target.catalog, new), rows, before_commit)
+    def update(self, rows: list[Row], values: Values, before_commit: BeforeCommit) -> Spared:
+        if values.keys() <= self._target.column.keys():
+            return self._writer.update_all(rows, self._new_columns(values), before_commit)
+        return self._update_each(rows, {row["id"]: values for row in rows}, before_commit)
 
     def delete(self, rows: list[Row], before_commit: BeforeCommit) -> Spared:
         return self._writer.delete(rows, before_commit)
+
+    def record_accesses(self, ids: list[Any]) -> list[Any]:
+        """Count an access to each of these rows that is due one, and return their ids."""
+        options, counted = self._target.options, []
+        deadline = math.inf
+        while ids and time.monotonic() < deadline:
+            accesses = due_accesses(self.rows(ids), options.now, options.columns)
+            rows = [access.row for access in accesses]
+            self._seen["last_accessed_at"] = [row["last_accessed_at"] for row in rows[:EXAMPLES]]
+            values = {
+                row["id"]: {"last_accessed_at": options.now}
+                | ({"access_count": int(count) + 1} if "access_count" in row else {})
+                for row, count in accesses
+            }
+            spared = self._update_each(rows, values, lambda ids: None) if rows else {}
+            counted += [id for id in values if id not in spared]
+            ids = [id for id, verdict in spared.items() if verdict is not Verdict.UNWRITABLE]
+            deadline = min(deadline, time.monotonic() + _ACCESS_SECONDS)
+            if ids:
+                time.sleep(_PAUSE_SECONDS)
+        return counted
 
     @cached_property
     def _due(self) -> DueRows | None:
         return DueRows(self._target) if can_narrow(self._target) else None
 
-    def _spelled(self, field: str, value: float | None) -> Any:
-        if FIELDS[field] is not Kind.TIME:
-            return value
-        if field not in self._stamps:
-            self._stamps[field] = Stamp(self._target, field, self._seen.get(field))
-        stamp = self._stamps[field]
-        return stamp.nothing() if value is None else stamp(value)
+    def _update_each(
+        self, rows: list[Row], values: Mapping[Any, Values], before_commit: BeforeCommit
+    ) -> Spared:
+        """Give each row the values under its id."""
+        # This may run a query of its own, so it must come before the write's transaction.
+        new_columns = {id: self._new_columns(each) for id, each in values.items()}
+
+        def new_values(locked: LockedRow) -> dict[str, Any] | None:
+            id = locked.row["id"]
+            try:
+                return new_columns[id] | self._new_json(locked, values[id])
+            except (ValueError, RecursionError):  # the path runs through something not an object
+                return None
+
+        return self._writer.update_each(rows, new_values, before_commit)
+
+    def _new_columns(self, values: Values) -> dict[str, Any]:
+        """Return what to write, by column, for the fields that have columns of their own."""
+        target, new = self._target, {}
+        for field in sorted(values.keys() & target.column.keys()):
+            value = values[field]
+            if FIELDS[field] is Kind.TIME:
+                if field not in self._time_columns:
+                    self._time_columns[field] = TimeColumn(target, field, self._seen.get(field))
+                times = self._time_columns[field]
+                value = times.value_for_no_time() if value is None else times.value_for(value)
+            new[target.column[field].name] = value
+        return new
+
+    def _new_json(self, locked: LockedRow, values: Values) -> dict[str, Any]:
+        """Return what to write, by column, for the fields that are inside JSON."""
+        target, columns = self._target, self._target.options.columns
+        new = {field: value for field, value in values.items() if field not in target.column}
+        if not new:
+            return {}
+        stored = locked.stored
+        document = stored | {name: load_exactly(stored[name]) for name in target.json_columns}
+        for field, value in new.items():
+            if value is not None and FIELDS[field] is Kind.TIME:
+                new[field] = time_for(value, document, columns, field)
+        patch = patch_of(document, changes_for(document, columns, new))
+        return {name: dump_like(value, stored[name]) for name, value in patch.items()}

@@ -10,11 +10,10 @@ from ebbing.inputs.fields import Columns
 from ebbing.inputs.hints import Time
 from ebbing.inputs.ids import read_ids
 from ebbing.retention.params import DecayParams
-from ebbing.sql import accesses
 from ebbing.sql.backend import SqlBackend
 from ebbing.sql.catalog import Catalog
+from ebbing.sql.constraints import refuse_duplicate_ids
 from ebbing.sql.database import Database, connect
-from ebbing.sql.keys import refuse_duplicate_ids
 from ebbing.sql.target import Target
 from ebbing.sql.triggers import refuse_refreshing_trigger
 from ebbing.sweep import tombstones as single_rows
@@ -81,20 +80,24 @@ def sweep(
         max_live=max_live,
         max_evict_fraction=max_evict_fraction,
     )
-    with connect(url_or_engine) as connection:
-        target = Target(Catalog(connection, table), match, options, options.fields)
+    with connect(url_or_engine) as dialect:
+        target = Target(
+            Catalog(dialect, table), match, options, options.fields, skips_near_misses=True
+        )
         refuse_duplicate_ids(target)
         refuse_refreshing_trigger(target)
         return run_sweep(
             SqlBackend(target),
             options,
             apply=apply,
-            on_evict=_given(on_evict, connection),
-            on_purge=_given(on_purge, connection),
+            on_evict=_with_connection(on_evict, dialect.connection),
+            on_purge=_with_connection(on_purge, dialect.connection),
         )
 
 
-def _given(hook: Hook[T] | None, connection: sa.Connection) -> Callable[[list[T]], object] | None:
+def _with_connection(
+    hook: Hook[T] | None, connection: sa.Connection
+) -> Callable[[list[T]], object] | None:
     return None if hook is None else lambda done: hook(done, connection)
 
 
@@ -114,8 +117,8 @@ def restore(
     least the default. Live rows and unknown ids are passed over. See `sweep` for the arguments.
     """
     options = read_options(now, params, columns)
-    with connect(url_or_engine) as connection:
-        target = Target(Catalog(connection, table), match, options, fields_to_restore(options))
+    with connect(url_or_engine) as dialect:
+        target = Target(Catalog(dialect, table), match, options, fields_to_restore(options))
         refuse_duplicate_ids(target)
         return single_rows.restore(SqlBackend(target), ids, options)
 
@@ -137,8 +140,10 @@ def explain(
     are those of `sweep`. An unknown id is a KeyError.
     """
     options = read_options(now, params, columns, protect_days=protect_days)
-    with connect(url_or_engine) as connection:
-        target = Target(Catalog(connection, table), match, options, options.fields)
+    with connect(url_or_engine) as dialect:
+        target = Target(
+            Catalog(dialect, table), match, options, options.fields, skips_near_misses=True
+        )
         return single_rows.explain(SqlBackend(target), id, options)
 
 
@@ -153,8 +158,8 @@ def tombstones(
     options = read_options(None, DecayParams(), columns)
     if columns.evicted_at is None:
         raise ValueError("listing tombstones needs the evicted_at column")
-    with connect(url_or_engine) as connection:
-        target = Target(Catalog(connection, table), match, options, ["id", "evicted_at"])
+    with connect(url_or_engine) as dialect:
+        target = Target(Catalog(dialect, table), match, options, ["id", "evicted_at"])
         is_set = [column.is_not(None) for column in target.column.values()]
         return list_tombstones(target.pages(*is_set), columns)
 
@@ -170,15 +175,14 @@ def record_access(
 ) -> NDArray[Any]:
     """Note a use of some memories, and return the ids for which it counted.
 
-    One statement adds 1 to `access_count` and sets `last_accessed_at`. It passes over tombstones,
+    It adds 1 to `access_count` and sets `last_accessed_at`. It passes over tombstones,
     unknown ids, and rows whose last access is under a minute before `now`, however many processes
     call at once. See `sweep` for the arguments.
     """
     options = read_options(now, DecayParams(), columns)
     if columns.last_accessed_at is None:
         raise ValueError("recording an access needs the last_accessed_at column")
-    with connect(url_or_engine) as connection:
+    with connect(url_or_engine) as dialect:
         fields = [field for field in options.fields if field in ACCESS_FIELDS]
-        target = Target(Catalog(connection, table), match, options, fields)
-        rows = SqlBackend(target).rows(read_wanted_ids(ids, columns))
-        return read_ids(accesses.record(target, rows), "ids")
+        target = Target(Catalog(dialect, table), match, options, fields)
+        return read_ids(SqlBackend(target).record_accesses(read_wanted_ids(ids, columns)), "ids")

@@ -1,49 +1,51 @@
 """Finds the caller's table, and describes its columns."""
 
-import re
 import warnings
 from collections.abc import Iterable
 from threading import Lock
-from typing import Any
-from uuid import UUID
+from typing import Any, NamedTuple
 
 import numpy as np
 import sqlalchemy as sa
 
 from ebbing.inputs.errors import listed
-from ebbing.inputs.flags import read_flags
 from ebbing.inputs.tables import find_name
-from ebbing.sql.database import is_sqlite
+from ebbing.sql.dialects.base import Condition, Dialect, Expression, Raw, TableName
 
-Condition = sa.ColumnElement[bool]
-
-# The filters of warnings belong to the whole process.
+# `catch_warnings` changes state that all threads share, so only one may be inside it.
 _FILTERING = Lock()
 
 
-class Raw(sa.types.UserDefinedType[Any]):
-    """Passes values to and from the driver untouched, so that what was read compares equal."""
+class Location(NamedTuple):
+    """Where a field is kept: in a column, or at a path into the JSON that the column holds."""
 
-    cache_ok = True
+    column: str
+    path: tuple[str, ...] = ()
 
 
 class Catalog:
-    def __init__(self, connection: sa.Connection, table: Any) -> None:
-        self.connection = connection
-        self.is_sqlite = is_sqlite(connection)
-        self.inspector = sa.inspect(connection)
+    def __init__(self, dialect: Dialect, table: Any) -> None:
+        self.dialect = dialect
+        self.inspector = sa.inspect(dialect.connection)
         table = getattr(table, "__table__", table)
         self._declared = {c.name: c.type for c in table.c} if isinstance(table, sa.Table) else {}
-        self.schema, self.name = self._locate(table)
+        self.table_name = schema, name = self._find_table(table)
         with _FILTERING, warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Did not recognize type")  # such as pgvector's
-            described = self.inspector.get_columns(self.name, self.schema)
+            described = self.inspector.get_columns(name, schema)
         self.described = {column["name"]: column for column in described}
-        self.table = raw_table(self.schema, self.name, self.described)
+        self.table = raw_table(self.table_name, self.described)
 
-    def resolve(self, name: str) -> str | None:
-        """Return the column that a name means, whatever its letter case or outer spaces."""
-        return name if name in self.described else find_name(name, self.described)
+    def locate(self, name: str) -> Location | None:
+        """Read a name as a column's or else, if it has dots, as a path into a column of JSON."""
+        if column := find_name(name, self.described):
+            return Location(column)
+        first, *path = name.split(".")
+        if not path or (column := find_name(first, self.described)) is None:
+            return None
+        if not isinstance(self.kind(column), self.dialect.json_kinds):
+            raise ValueError(f"{name!r} is a path into JSON, but {column} is neither JSON nor text")
+        return Location(column, tuple(path))
 
     def kind(self, name: str) -> Any:
         """Return a column's type, or the one beneath it if that is a domain."""
@@ -52,16 +54,8 @@ class Catalog:
             kind = kind.data_type
         return kind
 
-    def readable(self, name: str, *, is_key: bool = False) -> sa.ColumnElement[Any]:
-        """Select a column so that every value can be fetched, and comes back exactly."""
-        column, kind = self.table.c[name], self.kind(name)
-        if self.is_sqlite:  # sqlite3's converters pass an expression by
-            return sa.UnaryExpression(column, operator=sa.sql.operators.custom_op("+"))
-        if is_key:
-            return column
-        if isinstance(kind, sa.DateTime | sa.Date | sa.JSON):  # drivers cannot load 'infinity'
-            return sa.cast(column, sa.Text)
-        return sa.cast(column, sa.Double) if isinstance(kind, sa.REAL) else column
+    def readable(self, name: str, *, is_key: bool = False) -> Expression:
+        return self.dialect.readable(self.table.c[name], self.kind(name), is_key=is_key)
 
     def plain(self, name: str, values: list[Any]) -> list[Any]:
         """psycopg2 gives a binary column's values as views, which cannot be pickled."""
@@ -71,30 +65,35 @@ class Catalog:
 
     def spellings(self, name: str, value: Any) -> list[Any]:
         """Return the values that a column may hold for one that a caller, or a shell, gave."""
-        value = value.item() if isinstance(value, np.generic) else value
-        dialect = self.connection.dialect
-        if type(value) not in {str, int, float, bool, bytes} and name in self._declared:
-            process = self._declared[name].dialect_impl(dialect).bind_processor(dialect)
-            value = process(value) if process else value
-        if not self.is_sqlite:  # PostgreSQL converts text to any type, but nothing to text
-            is_text = isinstance(self.kind(name), sa.String) and type(value) in {int, UUID}
-            return [str(value) if is_text else value]
-        if isinstance(value, UUID):
-            return [str(value), value.hex, value.bytes]
-        if isinstance(value, str) and re.fullmatch(r"0|-?[1-9][0-9]{0,17}", value):
-            return [value, int(value)]  # a column with no type converts neither to the other
-        if isinstance(value, str) and re.fullmatch(r"\\x([0-9a-fA-F]{2})+", value):
-            return [value, bytes.fromhex(value[2:])]
-        if isinstance(value, str) and isinstance(self.kind(name), sa.Boolean):
-            return [value, *read_flags([value])[0].tolist()]
-        return [value]
+        return self.dialect.spellings(self._for_driver(name, value), self.kind(name))
+
+    def matches(self, location: Location, value: Any) -> Condition:
+        """Test a column, or a key in its JSON, for a value that a caller, or a shell, gave."""
+        name, path = location
+        stored: Expression = self.table.c[name]
+        kind = sa.Text() if path else self.kind(name)
+        if path:
+            stored = self.dialect.json_value(stored, self.kind(name), path)
+        if value is None:
+            return stored.is_(None)
+        # Each is bound alone, since a bound list cannot be used in a statement run for many rows.
+        forms = self.dialect.spellings(self._for_driver(name, value), kind)
+        return stored.in_([sa.bindparam(None, form, Raw()) for form in forms])
 
     def how_to_add_evicted_at(self) -> str:
-        table = self.connection.dialect.identifier_preparer.format_table(self.table)
-        kind = "TIMESTAMP" if self.is_sqlite else "TIMESTAMPTZ"
-        return f"run ALTER TABLE {table} ADD COLUMN evicted_at {kind}"
+        table = self.dialect.connection.dialect.identifier_preparer.format_table(self.table)
+        return f"run ALTER TABLE {table} ADD COLUMN evicted_at {self.dialect.timestamp_type}"
 
-    def _locate(self, table: Any) -> tuple[str | None, str]:
+    def _for_driver(self, name: str, value: Any) -> Any:
+        """Convert a NumPy scalar, or an enum or the like in a column that the caller declared."""
+        value = value.item() if isinstance(value, np.generic) else value
+        if type(value) in {str, int, float, bool, bytes} or name not in self._declared:
+            return value
+        dialect = self.dialect.connection.dialect
+        process = self._declared[name].dialect_impl(dialect).bind_processor(dialect)
+        return process(value) if process else value
+
+    def _find_table(self, table: Any) -> TableName:
         if isinstance(table, sa.Table):
             schema, name = table.schema, table.name
         elif not isinstance(table, str):
@@ -103,19 +102,19 @@ class Catalog:
             prefix, _, rest = table.strip().rpartition(".")
             is_qualified = prefix and prefix in self.inspector.get_schema_names()
             schema, name = (prefix, rest) if is_qualified else (None, table)
-        translated = self.connection.get_execution_options().get("schema_translate_map") or {}
-        schema = translated.get(schema, schema)
+        execution = self.dialect.connection.get_execution_options()
+        schema = (execution.get("schema_translate_map") or {}).get(schema, schema)
         # Views are left out on purpose: what a deletion from one takes with it cannot be seen.
         names = self.inspector.get_table_names(schema)
-        if (found := name if name in names else find_name(name, names)) is None:
+        if (found := find_name(name, names)) is None:
             raise ValueError(f"there is no table {name!r}. The tables are: {listed(names)}")
-        return schema, found
+        return TableName(schema, found)
 
 
-def raw_table(schema: str | None, name: str, columns: Iterable[str]) -> sa.TableClause:
+def raw_table(table: TableName, columns: Iterable[str]) -> sa.TableClause:
     """Describe a table with every name quoted: SQLAlchemy does not know every keyword."""
     return sa.table(
-        sa.quoted_name(name, True),
+        sa.quoted_name(table.name, True),
         *[sa.column(sa.quoted_name(column, True), Raw()) for column in columns],
-        schema=schema and sa.quoted_name(schema, True),
+        schema=table.schema and sa.quoted_name(table.schema, True),
     )

@@ -1,27 +1,31 @@
-"""Connections, transactions and the database's clock."""
+"""Opens a connection from a URL or an engine, and chooses its driver and its dialect."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
 from typing import Any, TypeAlias
 
 import sqlalchemy as sa
 
-from ebbing.inputs.times import read_now
-from ebbing.sql.drivers import engine_for
+from ebbing.inputs.text import strip_text
+from ebbing.sql.dialects.base import Dialect
+from ebbing.sql.dialects.postgresql import Postgresql
+from ebbing.sql.dialects.sqlite import Sqlite
 
 Database: TypeAlias = str | sa.URL | sa.Engine
 
-# Whatever the session's settings, times and floats must come back whole and in ISO 8601.
-_EXACT_TEXT = {"DateStyle": "ISO", "TimeZone": "UTC", "extra_float_digits": "3"}
-# Room for a batch of scattered rows, which are read, read again and written. The default is 2 MB.
-_SQLITE_CACHE_KIB = 32_768
+_DIALECTS: dict[str, type[Dialect]] = {"sqlite": Sqlite, "postgresql": Postgresql}
+# SQLAlchemy's own default differs between its versions.
+_POSTGRESQL_DRIVERS = ("psycopg", "psycopg2", "pg8000")
+# An application's own URL may name one of these, which need an event loop.
+_ASYNC_DRIVERS = {"asyncpg", "psycopg_async", "aiosqlite"}
 
 
 @contextmanager
-def connect(database: Database) -> Iterator[sa.Connection]:
+def connect(database: Database) -> Iterator[Dialect]:
     engine = database if isinstance(database, sa.Engine) else engine_for(database)
-    if engine.dialect.name not in {"sqlite", "postgresql"}:
+    if engine.name not in _DIALECTS:
         raise ValueError(f"the sweep is tested on SQLite and PostgreSQL, and not on {engine.name}")
     if engine.dialect.is_async:
         raise ValueError(
@@ -30,37 +34,9 @@ def connect(database: Database) -> Iterator[sa.Connection]:
         )
     _refuse_to_share_a_transaction(engine)
     with engine.connect() as connection, ExitStack() as undo:
-        driver: Any = connection.connection.dbapi_connection
-        if is_sqlite(connection):
-            if engine is not database:
-                # Off by default, which would leave orphans where the schema asks for a cascade.
-                driver.execute("PRAGMA foreign_keys = ON")
-            (cache_size,) = driver.execute("PRAGMA cache_size").fetchone()
-            undo.callback(
-                lambda: (
-                    connection.invalidated or driver.execute(f"PRAGMA cache_size = {cache_size}")
-                )
-            )
-            driver.execute(f"PRAGMA cache_size = -{_SQLITE_CACHE_KIB}")
-        else:
-            # SQLAlchemy's own reset would turn off an autocommit that was asked of the driver.
-            was = "AUTOCOMMIT" if driver.autocommit else connection.default_isolation_level
-            undo.callback(_isolate, connection, was)
-            _isolate(connection, "READ COMMITTED")
-            # psycopg prepares what it runs often, and PgBouncer may hand the next run elsewhere.
-            if hasattr(driver, "prepare_threshold"):
-                undo.callback(setattr, driver, "prepare_threshold", driver.prepare_threshold)
-                driver.prepare_threshold = None
-        yield connection
-
-
-def _isolate(connection: sa.Connection, level: Any) -> None:
-    """End any transaction, and set the level of the next ones."""
-    if connection.invalidated:
-        return
-    connection.rollback()
-    driver: Any = connection.connection.dbapi_connection
-    connection.dialect.set_isolation_level(driver, level)
+        dialect = _DIALECTS[engine.name](connection)
+        dialect.prepare(undo, is_own_engine=engine is not database)
+        yield dialect
 
 
 def _refuse_to_share_a_transaction(engine: sa.Engine) -> None:
@@ -76,88 +52,42 @@ def _refuse_to_share_a_transaction(engine: sa.Engine) -> None:
         raise ValueError("this engine's only connection is in a transaction; commit it first")
 
 
-def is_sqlite(connection: sa.Connection) -> bool:
-    return connection.dialect.name == "sqlite"
+def engine_for(url: str | sa.URL) -> sa.Engine:
+    parsed = _with_driver(_read_url(url))
+    is_file = parsed.get_backend_name() == "sqlite" and "uri" not in parsed.query
+    if is_file and not Path(parsed.database or "").is_file():  # SQLite would make an empty one
+        raise FileNotFoundError(f"there is no SQLite database at {parsed.database!r}")
+    return sa.create_engine(parsed, poolclass=sa.NullPool)
 
 
-def fetch(connection: sa.Connection, query: sa.Executable) -> list[Any]:
-    """Return the driver's own rows, and hold no lock or snapshot afterwards."""
+def _read_url(url: str | sa.URL) -> sa.URL:
+    """Parse a URL. No error quotes it, since it may hold a password."""
+    if not isinstance(url, str | sa.URL):
+        raise TypeError(
+            f"the database is a {type(url).__name__}; it must be a URL or a synchronous Engine. "
+            "From asynchronous code, make the call in asyncio.to_thread"
+        )
     try:
-        set_local(connection, _EXACT_TEXT)
-        return _driver_rows(connection, query)
-    finally:
-        connection.rollback()
+        parsed = sa.make_url(strip_text(url) if isinstance(url, str) else url)
+    except (sa.exc.ArgumentError, ValueError):
+        parsed = None
+    if parsed is None or (parsed.host and "@" in f"{parsed.host}{parsed.database}"):
+        raise ValueError(
+            "the database URL is malformed; it looks like sqlite:///memories.db or "
+            "postgresql://user:password@host/database, with any @ in the password written as %40"
+        )
+    return parsed
 
 
-def fetch_within(connection: sa.Connection, query: sa.Executable) -> list[Any]:
-    """As `fetch`, in a transaction whose triggers and hooks still see the session's settings."""
-    before = set_local(connection, _EXACT_TEXT)
-    rows = _driver_rows(connection, query)
-    set_local(connection, before)
-    return rows
-
-
-def set_local(connection: sa.Connection, settings: Mapping[str, str]) -> dict[str, str]:
-    """Change PostgreSQL's settings until the transaction ends, and return what they were."""
-    if is_sqlite(connection):
-        return {}
-    values = {
-        f"{part}_{at}": text
-        for at, pair in enumerate(settings.items())
-        for part, text in zip(("name", "value"), pair, strict=True)
-    }
-    row = connection.execute(_swap_settings(len(settings)), values).one()
-    return dict(zip(settings, row, strict=False))
-
-
-@cache
-def _swap_settings(count: int) -> sa.TextClause:
-    """The subquery reads each setting before the outer query changes any."""
-    old = ", ".join(f"current_setting(:name_{at}) AS old_{at}" for at in range(count))
-    new = ", ".join(f"set_config(:name_{at}, :value_{at}, true)" for at in range(count))
-    return sa.text(f"SELECT was.*, {new} FROM (SELECT {old} OFFSET 0) was")
-
-
-def _driver_rows(connection: sa.Connection, query: sa.Executable) -> list[Any]:
-    with connection.execute(query) as result:
-        rows: list[Any] = list(result.cursor.fetchall())
-    return rows if not rows or type(rows[0]) is tuple else list(map(tuple, rows))
-
-
-@contextmanager
-def transaction(connection: sa.Connection, *, snapshot: bool = False) -> Iterator[None]:
-    """Write all or nothing, even through an engine that is set to autocommit.
-
-    With `snapshot`, PostgreSQL fails rather than cascade to a row that was not there to see.
-    """
-    connection.rollback()
-    if not is_sqlite(connection):
-        with connection.begin():
-            if snapshot:
-                connection.exec_driver_sql("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
-                # A cascade ignores row security, so a policy must not hide rows from us.
-                connection.exec_driver_sql("SET LOCAL row_security = off")
-            yield
-        return
-
-    driver: Any = connection.connection.dbapi_connection
-    with connection.begin():
-        if not driver.in_transaction:
-            connection.exec_driver_sql("BEGIN IMMEDIATE")
-        # Under sqlite3's autocommit=True, commit() and rollback() do nothing.
-        is_manual = getattr(driver, "autocommit", None) is True
-        try:
-            yield
-        except BaseException:
-            if is_manual and driver.in_transaction:
-                driver.execute("ROLLBACK")
-            raise
-        if is_manual:
-            connection.exec_driver_sql("COMMIT")
-
-
-def clock(connection: sa.Connection) -> float:
-    """Return the database's own time, as an instant."""
-    if is_sqlite(connection):  # it runs in this process
-        return read_now(None)
-    return read_now(connection.scalar(sa.select(sa.extract("epoch", sa.func.clock_timestamp()))))
+def _with_driver(url: sa.URL) -> sa.URL:
+    database, _, driver = url.drivername.lower().partition("+")
+    database = "postgresql" if database == "postgres" else database
+    if driver == "asyncpg" and "ssl" in url.query:  # its name for libpq's sslmode
+        url = url.update_query_dict({"sslmode": url.query["ssl"]}).difference_update_query(["ssl"])
+    if driver in _ASYNC_DRIVERS:
+        driver = ""
+    if database == "postgresql" and not driver:
+        driver = next(filter(find_spec, _POSTGRESQL_DRIVERS), "")
+        if not driver:
+            raise ModuleNotFoundError('PostgreSQL needs a driver: pip install "psycopg[binary]"')
+    return url.set(drivername=f"{database}+{driver}" if driver else database)

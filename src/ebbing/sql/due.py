@@ -6,11 +6,10 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 
 from ebbing.kernels.interface import MICROS_PER_DAY
-from ebbing.sql.catalog import Condition
-from ebbing.sql.database import is_sqlite
-from ebbing.sql.keys import indexed_columns
-from ebbing.sql.stamps import Stamp
+from ebbing.sql.constraints import indexed_columns
+from ebbing.sql.dialects.base import Condition
 from ebbing.sql.target import Target
+from ebbing.sql.time_column import TimeColumn
 from ebbing.sql.unread import UnreadRows
 from ebbing.sweep.backend import RowsByField
 
@@ -25,7 +24,7 @@ class Part(NamedTuple):
 def can_narrow(target: Target) -> bool:
     """Return whether SQL can pick out the rows that are due, and those that the guards need."""
     compared = {"due_at", "expires_at", "owner", "updated_at", "created_at", "last_accessed_at"}
-    return "due_at" in target.column and compared & target.place.keys() <= target.column.keys()
+    return "due_at" in target.column and compared & target.location.keys() <= target.column.keys()
 
 
 class DueRows:
@@ -57,9 +56,9 @@ class DueRows:
         return _is_not(sa.or_(*[part.where for part in self._parts]))
 
     def _can_find_tombstones(self) -> bool:
-        """Return whether those that are not due can be read too, to report the ones still in use.
+        """Return whether to read the tombstones that are not due, and so report any still in use.
 
-        That is not worth a scan of the table, unless finding the due rows takes one anyway.
+        They are read unless that alone would cost a scan of the whole table.
         """
         target = self._target
         column = target.column.get("evicted_at")
@@ -70,18 +69,10 @@ class DueRows:
 
     def _passed(self, field: str) -> list[Condition]:
         """Narrow down the rows whose time has passed. Python then compares the times itself."""
-        column = self._target.column[field]
-        # Text compares by its wall clock, whatever its zone. An expiry must not be late for that.
+        # Comparing times as text ignores their zones, so a day's margin keeps an expiry on time.
         margin = MICROS_PER_DAY if field == "expires_at" else 0
-        now = Stamp(self._target, field)(self._target.options.now + margin)
-        if not is_sqlite(self._target.connection):
-            return [column <= now]
-        if not isinstance(now, str):  # text sorts after every number, and a column may hold both
-            return [column <= now, column >= ""]
-        now += "~"  # so that a longer spelling of this very moment is included
-        return (
-            [column <= now] if "-" in now else [column <= now, (column > now) & column.like("%-%")]
-        )
+        now = TimeColumn(self._target, field).value_for(self._target.options.now + margin)
+        return self._target.dialect.may_be_by(self._target.column[field], now)
 
 
 def _is_not(condition: Condition) -> Condition:

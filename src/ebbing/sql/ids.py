@@ -1,27 +1,27 @@
-"""`Key`: the column, or columns, that hold a table's ids. Several give tuples as ids."""
+"""`IdColumns`: the column, or columns, that hold a table's ids. Several give tuples as ids."""
 
-import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import sqlalchemy as sa
 
 from ebbing.inputs.errors import shown
-from ebbing.sql.catalog import Catalog, Condition, Raw
+from ebbing.sql.catalog import Catalog
+from ebbing.sql.dialects.base import Condition, Raw
 
 
-class Key:
+class IdColumns:
     def __init__(self, catalog: Catalog, names: list[str], *, is_composite: bool) -> None:
         self._catalog = catalog
         self._is_composite = is_composite
         self.columns = [catalog.table.c[name] for name in names]
         self.whole = sa.tuple_(*self.columns) if len(names) > 1 else self.columns[0]
-        # The most in one statement. SQLite nests a chain of ORs, and to a depth of 1,000.
+        # The most ids in one statement. Those with parts make a chain of ORs, which SQLite limits.
         self.most_ids = 400 if is_composite else 10_000
 
-    def join(self, parts: list[list[Any]]) -> list[Any]:
+    def join(self, by_column: Mapping[str, list[Any]]) -> list[Any]:
         """Make ids from the values of each column. One with a null part is null."""
-        parts = list(map(self._catalog.plain, [column.name for column in self.columns], parts))
+        parts = [by_column[column.name] for column in self.columns]
         if not self._is_composite:
             return parts[0]
         return [None if None in id else id for id in zip(*parts, strict=True)]
@@ -60,25 +60,17 @@ class Key:
     def given(self, ids: Sequence[Any]) -> Condition:
         """Test for ids that a caller, or a shell, gave."""
 
-        def holds(column: sa.ColumnClause[Any], values: Sequence[Any]) -> Condition:
+        def is_given(column: sa.ColumnClause[Any], values: Sequence[Any]) -> Condition:
             return column.in_([s for v in values for s in self._catalog.spellings(column.name, v)])
 
         if not self._is_composite:
-            return holds(self.columns[0], ids)
+            return is_given(self.columns[0], ids)
         rows = [zip(self.columns, self.split(id), strict=True) for id in ids]
-        return sa.or_(*[sa.and_(*[holds(column, [part]) for column, part in row]) for row in rows])
+        return sa.or_(
+            *[sa.and_(*[is_given(column, [part]) for column, part in row]) for row in rows]
+        )
 
     def _one_of(self, column: sa.ColumnClause[Any], values: list[Any]) -> Condition:
-        if len(values) == 1:  # as in most ids with parts, where building a list each would be slow
+        if len(values) == 1:  # usual for ids with parts, and far quicker to build than a list
             return sa.or_(column == values[0])
-        # psycopg2 sends text[], which does not compare with an enum, nor with CHAR's padding.
-        if self._catalog.connection.dialect.driver == "psycopg2":
-            return column.in_(values)
-        # One parameter for them all, since binding each would take as long as the query.
-        if not self._catalog.is_sqlite:
-            return column == sa.any_(sa.bindparam(None, values, Raw()))
-        if set(map(type, values)) == {int}:
-            return column.in_(
-                sa.select(sa.func.json_each(json.dumps(values)).table_valued("value"))
-            )
-        return column.in_(values)
+        return self._catalog.dialect.is_in(column, values)

@@ -4,29 +4,20 @@ import time
 
 import sqlalchemy as sa
 
-from ebbing.sql.database import clock, fetch, fetch_within, is_sqlite, set_local, transaction
-from ebbing.sql.stamps import EXAMPLES, Stamp
 from ebbing.sql.target import Target
+from ebbing.sql.time_column import EXAMPLES, TimeColumn
 from ebbing.sql.writing import LOCK_TIMEOUT
-
-_SQLITE_TRIGGERS = """
-    SELECT 1 FROM sqlite_master
-    WHERE type = 'trigger' AND tbl_name = :name COLLATE NOCASE AND instr(lower(sql), lower(:column))
-"""
-# A function can set the column without naming it, so any trigger on updates is suspect.
-_POSTGRESQL_TRIGGERS = """
-    SELECT 1 FROM pg_trigger JOIN pg_class c ON c.oid = tgrelid
-    WHERE relname = :name AND NOT tgisinternal AND tgtype & 16 > 0
-"""
 
 
 class _Undo(Exception):
-    """Ends the trial's transaction."""
+    """Rolls the trial's transaction back."""
 
 
 def refuse_refreshing_trigger(target: Target) -> None:
-    if {"due_at", "updated_at"} <= target.column.keys() and _has_trigger(target) and _trial(target):
-        due, updated = target.column["due_at"].name, target.column["updated_at"].name
+    if not {"due_at", "updated_at"} <= target.column.keys():
+        return
+    due, updated = target.column["due_at"].name, target.column["updated_at"].name
+    if target.dialect.may_have_trigger(target.catalog.table_name, updated) and _trial(target):
         raise ValueError(
             f"a trigger on {target.name} changes {updated} whenever {due} is written, so keeping "
             f"{due} filled in would stop every row from going cold. Limit the trigger to the "
@@ -34,40 +25,32 @@ def refuse_refreshing_trigger(target: Target) -> None:
         )
 
 
-def _has_trigger(target: Target) -> bool:
-    if is_sqlite(target.connection):
-        query = sa.text(_SQLITE_TRIGGERS).bindparams(column=target.column["updated_at"].name)
-    else:
-        query = sa.text(_POSTGRESQL_TRIGGERS)
-    return bool(fetch(target.connection, query.bindparams(name=target.name)))
-
-
 def _trial(target: Target) -> bool:
     """Write one row's `due_at`, see whether its `updated_at` moves, and roll back."""
-    connection, due = target.connection, target.column["due_at"]
-    rows = target.as_rows(fetch(connection, target.select.limit(EXAMPLES)))
+    dialect, due = target.dialect, target.column["due_at"]
+    rows = target.as_rows(dialect.fetch(target.select.limit(EXAMPLES)))
     if not rows:
         return False
     # A trigger may stamp whole seconds, and would then not move a time from this very second.
-    now = clock(connection)
+    now = dialect.clock()
     if (now - target.instants([row["updated_at"] for row in rows]) < 1e6).all():
         time.sleep(1)
-    these_rows = *target.scope, target.key.among([row["id"] for row in rows])
-    stamp = Stamp(target, "due_at")(now)
+    these_rows = *target.scope, target.ids.among([row["id"] for row in rows])
+    stamp = TimeColumn(target, "due_at").value_for(now)
     locked = target.select.where(*these_rows).with_for_update(key_share=True, skip_locked=True)
     has_moved = False
     try:
-        with transaction(connection):
-            set_local(connection, {"lock_timeout": LOCK_TIMEOUT})
-            before = target.as_rows(fetch_within(connection, locked))
+        with dialect.transaction():
+            dialect.set_local({"lock_timeout": LOCK_TIMEOUT})
+            before = target.as_rows(dialect.fetch_within(locked))
             if before:
                 times = target.instants([row["updated_at"] for row in before])
                 row = before[times.argmin()]
-                this_row = *target.scope, target.key.among([row["id"]])
-                connection.execute(
+                this_row = *target.scope, target.ids.among([row["id"]])
+                dialect.connection.execute(
                     sa.update(target.catalog.table).where(*this_row).values({due: stamp})
                 )
-                after = target.as_rows(fetch_within(connection, target.select.where(*this_row)))
+                after = target.as_rows(dialect.fetch_within(target.select.where(*this_row)))
                 has_moved = any(each["updated_at"] != row["updated_at"] for each in after)
             raise _Undo
     except _Undo:

@@ -1,4 +1,4 @@
-"""Tells the guards what they need to know of the rows that are not due, and reads no more."""
+"""Reads just enough of the rows that are not due for the guards to decide."""
 
 import math
 from collections import Counter
@@ -11,11 +11,10 @@ import sqlalchemy as sa
 
 from ebbing.kernels.interface import MICROS_PER_DAY
 from ebbing.sql import target as paging
-from ebbing.sql.catalog import Condition
-from ebbing.sql.database import fetch, is_sqlite
-from ebbing.sql.keys import indexed_columns
-from ebbing.sql.stamps import Stamp
+from ebbing.sql.constraints import indexed_columns
+from ebbing.sql.dialects.base import Condition
 from ebbing.sql.target import Target
+from ebbing.sql.time_column import TimeColumn
 from ebbing.sweep.backend import RowsByField
 from ebbing.sweep.census import Census
 
@@ -46,14 +45,19 @@ class UnreadRows:
                     census.look_at_unread(page)
             braked = census.braked()
             if self._owner is not None and braked.all() and len(braked) <= _MOST_LISTED:
-                is_theirs = self._target.holds("owner", census.owners(braked))
+                is_theirs = self._is_owned_by(census.owners(braked))
                 self._sample(census, 1, is_theirs.is_not(sa.true()))
         if (census.is_guarded and census.is_small()) or not census["accessed"].any():
             self._sample(census, _SAMPLE_ROWS)
 
+    def _is_owned_by(self, owners: list[Any]) -> Condition:
+        column = self._target.column["owner"]
+        is_listed = column.in_([owner for owner in owners if owner is not None])
+        return is_listed | column.is_(None) if None in owners else is_listed
+
     def _sample(self, census: Census, size: int, *where: Condition) -> None:
         query = self._target.select.where(self._is_unread, *where).limit(size)
-        if rows := fetch(self._target.connection, query):
+        if rows := self._target.dialect.fetch(query):
             census.look_at_unread(self._target.by_field(rows))
 
     def _search(self, in_doubt: InDoubt, *where: Condition) -> Iterator[RowsByField]:
@@ -72,7 +76,7 @@ class UnreadRows:
         while wanted := left():
             size = min(max(4 * size, 100 + math.ceil(1.1 * sum(wanted.values()))), paging.PAGE_ROWS)
             is_listed = self._owner is not None and len(wanted) <= _MOST_LISTED
-            theirs = [self._target.holds("owner", list(wanted))] if is_listed else []
+            theirs = [self._is_owned_by(list(wanted))] if is_listed else []
             # The newest rows are the likeliest to be live and in use.
             page = self._target.page_before(last, size, self._is_unread, *theirs, *where)
             yield _without(page, seen)
@@ -96,7 +100,7 @@ class UnreadRows:
                 return
             taken |= sizes
             for size, alike in groupby(sorted(sizes, key=sizes.__getitem__), sizes.__getitem__):
-                owners, step = list(alike), min(paging.PAGE_ROWS // size, self._target.key.most_ids)
+                owners, step = list(alike), min(paging.PAGE_ROWS // size, self._target.ids.most_ids)
                 for some in (owners[at : at + step] for at in range(0, len(owners), step)):
                     page = self._newest_of_each(some, size, where)
                     found = Counter(page["owner"])
@@ -108,7 +112,7 @@ class UnreadRows:
     ) -> RowsByField:
         target, column = self._target, self._target.column["owner"]
         known = sa.select(column.label("owner")).where(
-            *target.scope, target.key.among([self._an_id_of[owner] for owner in owners])
+            *target.scope, target.ids.among([self._an_id_of[owner] for owner in owners])
         )
         each = known.correlate(None).subquery()
         # Unlike an equality, a range makes both planners walk the index, and from its end.
@@ -118,13 +122,8 @@ class UnreadRows:
             .limit(size)
             .correlate(each)
         )
-        if is_sqlite(target.connection):
-            is_chosen = target.key.whole.in_(some.with_only_columns(*target.key.columns))
-            query = target.select.select_from(each.join(target.catalog.table, is_chosen))
-        else:
-            chosen = some.lateral()
-            query = sa.select(chosen).select_from(each.join(chosen, sa.true()))
-        return target.by_field(fetch(target.connection, query))
+        query = target.dialect.for_each(each, some, target.select, target.ids.columns)
+        return target.read(query)
 
     @cached_property
     def _is_indexed(self) -> bool:
@@ -134,9 +133,9 @@ class UnreadRows:
         """Narrow down the rows that were used within `idle_days`. The kernel then decides."""
         target, options = self._target, self._target.options
         fields = target.column.keys() & {"updated_at", "created_at", "last_accessed_at"}
-        # Text compares by its wall clock, whatever its zone.
+        # Comparing times as text ignores their zones, hence the extra day.
         first = max(options.now - (options.idle_days + 1) * MICROS_PER_DAY, MICROS_PER_DAY)
-        return sa.or_(*[Stamp(target, field).may_be_after(first) for field in sorted(fields)])
+        return sa.or_(*[TimeColumn(target, field).may_be_after(first) for field in sorted(fields)])
 
 
 def _rounded_up(rows: int) -> int:

@@ -1,97 +1,131 @@
-"""Changes rows if they are unchanged: each batch is locked, read again and written, at once."""
+"""The one conditional write: lock a batch, read it again, and write the rows that are unchanged."""
 
-import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from enum import Enum, auto
-from functools import cached_property
-from typing import Any
+from functools import cached_property, partial
+from typing import Any, NamedTuple, TypeAlias
 
 import sqlalchemy as sa
 
+from ebbing.inputs.errors import shown
 from ebbing.kernels.verdicts import Verdict
-from ebbing.sql.catalog import Condition, Raw
-from ebbing.sql.database import fetch_within, is_sqlite, set_local, transaction
-from ebbing.sql.keys import is_needed
+from ebbing.sql.constraints import is_needed
+from ebbing.sql.dialects.base import Condition, Raw
 from ebbing.sql.target import Target
-from ebbing.sweep.backend import BeforeCommit, Row, Spared, is_unchanged
+from ebbing.sweep.backend import BeforeCommit, RepeatedIds, Row, Spared, is_unchanged
 
-# A writer that finds SQLite locked looks again only every 100 ms, so the sweep must rest that
-# long now and then, or it would always take the lock first.
-_SQLITE_SHIFT, _SQLITE_REST = 0.5, 0.11
-# On PostgreSQL, the application may be waiting for a batch's rows. A batch gives up long before
-# the second after which the server would look for a deadlock, and end the application's side of it.
+# PostgreSQL looks for a deadlock after one second, and may then cancel the application's
+# transaction. So a batch, whose rows the application may be waiting for, gives up well before.
 LOCK_TIMEOUT = "50ms"
-LONG_LOCK_TIMEOUT = "250ms"
+_HOOK_LOCK_TIMEOUT = "250ms"
 _STATEMENT_TIMEOUT = "350ms"
-# If so few rows are slow, the time does not go with their number, and they get what they need.
+# A batch of this size or less has no time limit, since halving it further would not help.
 _FEWEST_TIMED = 8
-# After so many waits the lock is on more than a few rows, and whole batches are spared.
+# The time limit is for each statement, so a batch with a statement for each row is kept small.
+_MOST_ONE_BY_ONE = 500
+# After this many waits the lock must be on more than a few rows, and whole batches are spared.
 _MOST_WAITS = 60
 
 # SQLSTATE codes. After a serialisation failure or a deadlock, the transaction can be run again.
-_INTEGRITY, NOT_AVAILABLE, _TIMED_OUT = "23", "55P03", "57014"
+_INTEGRITY, _NOT_AVAILABLE, _TIMED_OUT = "23", "55P03", "57014"
 _TRY_AGAIN = {"40001", "40P01"}
 _TRIES = 20
-# Text that Python reads as JSON and jsonb does not, since it holds a NaN or a NUL.
-_NOT_JSONB = {"22P02", "22P05"}
-_DUPLICATED = "a row was duplicated during the sweep; ids must be unique"
 
-# Changes the rows with some ids, and returns how many it did.
-Change = Callable[[list[Any]], int]
+
+class LockedRow(NamedTuple):
+    row: Row
+    stored: dict[str, Any]  # by column, with whole JSON texts whose other keys may be newly edited
+
+
+# Writes to some rows, and returns how many the database changed.
+_Write: TypeAlias = Callable[[list[LockedRow]], int]
 
 
 class Obstacle(Enum):
     KEY = auto()  # a foreign key that does not cascade points at some row
     LOCK = auto()  # on the table, or on a row that a cascade or a trigger reaches
     TIME = auto()
-    JSON = auto()
 
 
 class Writer:
     def __init__(self, target: Target) -> None:
         self._target = target
-        self._connection = target.connection
-        self._rested = time.monotonic()
-        self._most_rows = target.key.most_ids
+        self._dialect = target.dialect
+        self._most_rows = target.ids.most_ids
         self._lock_waits = 0
 
-    def update(self, statement: sa.Update, rows: list[Row], before_commit: BeforeCommit) -> Spared:
-        return self._write(self._all_at_once(statement), rows, before_commit, is_deletion=False)
+    def update_all(
+        self, rows: list[Row], values: Mapping[str, Any], before_commit: BeforeCommit
+    ) -> Spared:
+        """Give every row the same values, which are by column."""
+        table = self._target.catalog.table
+        statement = sa.update(table).values({table.c[name]: v for name, v in values.items()})
+        return self._write(partial(self._at_once, statement), rows, before_commit)
+
+    def update_each(
+        self,
+        rows: list[Row],
+        values_for: Callable[[LockedRow], Mapping[str, Any] | None],
+        before_commit: BeforeCommit,
+    ) -> Spared:
+        """Give each row its own values for the same columns. None marks it as unwritable."""
+        table = self._target.catalog.table
+
+        def write(locked: list[LockedRow]) -> int:
+            new = {each.row["id"]: values for each in locked if (values := values_for(each))}
+            names = {
+                name: f"ebbing_new_{at}" for at, name in enumerate(next(iter(new.values()), ()))
+            }
+            marks = {table.c[name]: sa.bindparam(mark, type_=Raw()) for name, mark in names.items()}
+            bound = {id: {names[name]: v for name, v in each.items()} for id, each in new.items()}
+            return self._one_by_one(sa.update(table).values(marks), bound) if new else 0
+
+        self._most_rows = min(self._most_rows, _MOST_ONE_BY_ONE)
+        return self._write(write, rows, before_commit)
 
     def delete(self, rows: list[Row], before_commit: BeforeCommit) -> Spared:
-        target, statement = self._target, sa.delete(self._target.catalog.table)
-        if self._is_needed is None:
-            return self._write(self._all_at_once(statement), rows, before_commit, is_deletion=True)
-        names = [f"ebbing_id_{at}" for at in range(len(target.key.columns))]
-        this_row = [
-            column == sa.bindparam(name, type_=Raw())
-            for column, name in zip(target.key.columns, names, strict=True)
-        ]
-        statement = statement.where(*target.scope, *this_row, ~self._is_needed)
+        statement, needed = sa.delete(self._target.catalog.table), self._is_needed
 
-        def one_by_one(ids: list[Any]) -> int:
-            """Each deletion may free the next row to go."""
-            values = [dict(zip(names, target.key.split(id), strict=True)) for id in ids]
-            return self._connection.execute(statement, values).rowcount
+        def write(locked: list[LockedRow]) -> int:
+            if needed is None:
+                return self._at_once(statement, locked)
+            # Deleting one row may free the next, so each is tested just before its own deletion.
+            return self._one_by_one(statement.where(~needed), {e.row["id"]: {} for e in locked})
 
-        return self._write(one_by_one, rows, before_commit, is_deletion=True)
+        return self._write(write, rows, before_commit, is_deletion=True)
 
     @cached_property
     def _is_needed(self) -> Condition | None:
         return is_needed(self._target)
 
-    def _all_at_once(self, statement: sa.Update | sa.Delete) -> Change:
-        scoped = statement.where(*self._target.scope)
-        return lambda ids: (
-            self._connection.execute(scoped.where(self._target.key.among(ids))).rowcount
-        )
+    def _at_once(self, statement: sa.Update | sa.Delete, locked: list[LockedRow]) -> int:
+        these_rows = self._target.ids.among([each.row["id"] for each in locked])
+        return self._dialect.connection.execute(
+            statement.where(*self._target.scope, these_rows)
+        ).rowcount
+
+    def _one_by_one(
+        self, statement: sa.Update | sa.Delete, bound: dict[Any, dict[str, Any]]
+    ) -> int:
+        """Run a statement for each id in `bound`, with the parameters that are under that id."""
+        ids = self._target.ids
+        marks = {f"ebbing_id_{at}": column for at, column in enumerate(ids.columns)}
+        this_row = [column == sa.bindparam(mark, type_=Raw()) for mark, column in marks.items()]
+        values = [each | dict(zip(marks, ids.split(id), strict=True)) for id, each in bound.items()]
+        statement = statement.where(*self._target.scope, *this_row)
+        return self._dialect.connection.execute(statement, values).rowcount
 
     def _write(
-        self, change: Change, rows: list[Row], before_commit: BeforeCommit, *, is_deletion: bool
+        self,
+        write: _Write,
+        rows: list[Row],
+        before_commit: BeforeCommit,
+        *,
+        is_deletion: bool = False,
     ) -> Spared:
-        """Change rows and tell the caller. Whatever stands in the way is found by halving."""
+        """Write a batch. If something blocks it, halve it until the rows at fault are found."""
         if len(rows) <= self._most_rows:
-            outcome = self._attempt(change, rows, before_commit, is_deletion=is_deletion)
+            outcome = self._attempt(write, rows, before_commit, is_deletion=is_deletion)
             if not isinstance(outcome, Obstacle):
                 return outcome
             self._lock_waits += outcome is Obstacle.LOCK
@@ -99,85 +133,78 @@ class Writer:
                 self._most_rows = len(rows) // 2
             elif outcome is Obstacle.KEY and len(rows) == 1:
                 return {rows[0]["id"]: Verdict.NEEDED}
-            elif outcome is Obstacle.JSON and len(rows) == 1:
-                return {rows[0]["id"]: Verdict.UNWRITABLE}
             elif outcome is Obstacle.LOCK and (len(rows) == 1 or self._lock_waits > _MOST_WAITS):
                 return {row["id"]: Verdict.LOCKED for row in rows}
         spared: Spared = {}
         for half in (rows[: len(rows) // 2], rows[len(rows) // 2 :]):
-            spared |= self._write(change, half, before_commit, is_deletion=is_deletion)
+            spared |= self._write(write, half, before_commit, is_deletion=is_deletion)
         return spared
 
     def _attempt(
-        self, change: Change, rows: list[Row], before_commit: BeforeCommit, *, is_deletion: bool
+        self, write: _Write, rows: list[Row], before_commit: BeforeCommit, *, is_deletion: bool
     ) -> Spared | Obstacle:
         """Change a batch in one transaction, all or nothing."""
-        self._rest()
-        connection, is_timed = self._connection, len(rows) > _FEWEST_TIMED
+        dialect, is_timed = self._dialect, len(rows) > _FEWEST_TIMED
         snapshot = is_deletion and self._is_needed is not None
         timed = {"statement_timeout": _STATEMENT_TIMEOUT} if is_timed else {}
         tries_left = _TRIES
         while True:
             is_final = False
             try:
-                with transaction(connection, snapshot=snapshot):
-                    settings = set_local(connection, {"lock_timeout": LOCK_TIMEOUT, **timed})
-                    spared = self._change_unchanged(change, rows, is_deletion=is_deletion)
-                    set_local(connection, settings | {"lock_timeout": LONG_LOCK_TIMEOUT})
+                with dialect.transaction(snapshot=snapshot):
+                    settings = dialect.set_local({"lock_timeout": LOCK_TIMEOUT, **timed})
+                    spared = self._write_unchanged(write, rows, is_deletion=is_deletion)
+                    dialect.set_local(settings | {"lock_timeout": _HOOK_LOCK_TIMEOUT})
                     is_final = True  # from here on an error is the caller's or the commit's
                     if done := [row["id"] for row in rows if row["id"] not in spared]:
                         before_commit(done)
                 return spared
             except sa.exc.DBAPIError as error:
-                state = "" if is_final else sqlstate(error)
+                state = "" if is_final else _sqlstate(error)
                 tries_left -= 1
                 if state.startswith(_INTEGRITY) and is_deletion:
                     return Obstacle.KEY
-                if state in _NOT_JSONB and any(p.path for p in self._target.place.values()):
-                    return Obstacle.JSON
                 if state == _TIMED_OUT and is_timed:
                     return Obstacle.TIME
-                if state == NOT_AVAILABLE or (state in _TRY_AGAIN and not tries_left):
+                if state == _NOT_AVAILABLE or (state in _TRY_AGAIN and not tries_left):
                     return Obstacle.LOCK
                 if state not in _TRY_AGAIN:
                     raise
 
-    def _change_unchanged(self, change: Change, rows: list[Row], *, is_deletion: bool) -> Spared:
-        query = self._select(rows).with_for_update(key_share=not is_deletion, skip_locked=True)
-        ids = self._still_as_read(rows, query)
+    def _write_unchanged(self, write: _Write, rows: list[Row], *, is_deletion: bool) -> Spared:
+        query = self._target.select.with_for_update(key_share=not is_deletion, skip_locked=True)
+        locked = self._still_as_read(rows, query)
         spared: Spared = {}
-        if len(ids) < len(rows):
-            is_ours = set(ids)
-            others = [row for row in rows if row["id"] not in is_ours]
+        if others := [row for row in rows if row["id"] not in locked]:
             spared = {row["id"]: Verdict.CHANGED for row in others}
-            spared |= dict.fromkeys(self._still_as_read(others), Verdict.LOCKED)
-            rows = [row for row in rows if row["id"] in is_ours]
-        count = change(ids) if ids else 0
-        if count > len(ids):
-            raise ValueError(_DUPLICATED)
-        if count < len(ids):  # others depend on some, or a trigger, a policy or odd JSON kept them
-            kept = self._still_as_read(rows)
+            spared |= dict.fromkeys(
+                self._still_as_read(others, self._target.select), Verdict.LOCKED
+            )
+        count = write(list(locked.values())) if locked else 0
+        if count > len(locked):
+            raise ValueError("a row was duplicated during the write; ids must be unique")
+        if count < len(locked):  # others depend on some, or a trigger, policy or odd JSON kept them
+            kept = self._still_as_read([each.row for each in locked.values()], self._target.select)
             spared |= dict.fromkeys(kept, Verdict.NEEDED if is_deletion else Verdict.UNWRITABLE)
         return spared
 
-    def _select(self, rows: list[Row]) -> sa.Select[Any]:
-        return self._target.select.where(self._target.key.among([row["id"] for row in rows]))
+    def _still_as_read(self, rows: list[Row], query: sa.Select[Any]) -> dict[Any, LockedRow]:
+        """Return, by id, those of the rows that the query finds unchanged."""
+        target = self._target
+        found = self._dialect.fetch_within(query.where(target.ids.among([r["id"] for r in rows])))
+        now: dict[Any, LockedRow] = {}
+        for row, fetched in zip(target.as_rows(found), found, strict=True):
+            if row["id"] in now:
+                raise RepeatedIds(f"the id {shown(row['id'])}")
+            now[row["id"]] = LockedRow(row, dict(zip(target.selected, fetched, strict=True)))
+        return {
+            row["id"]: now[row["id"]]
+            for row in rows
+            if row["id"] in now and is_unchanged(row, now[row["id"]].row)
+        }
 
-    def _still_as_read(self, rows: list[Row], query: sa.Select[Any] | None = None) -> list[Any]:
-        """Return the ids of those rows that the query finds unchanged."""
-        found = fetch_within(self._connection, self._select(rows) if query is None else query)
-        now = {row["id"]: row for row in self._target.as_rows(found)}
-        if len(now) < len(found):
-            raise ValueError(_DUPLICATED)
-        return [row["id"] for row in rows if is_unchanged(row, now.get(row["id"]))]
 
-    def _rest(self) -> None:
-        if is_sqlite(self._connection) and time.monotonic() - self._rested > _SQLITE_SHIFT:
-            time.sleep(_SQLITE_REST)
-            self._rested = time.monotonic()
-
-
-def sqlstate(error: sa.exc.DBAPIError) -> str:
+def _sqlstate(error: sa.exc.DBAPIError) -> str:
     """Each driver keeps the code somewhere else, and SQLite has none."""
     cause: Any = error.orig
     fields = cause.args[0] if cause.args and isinstance(cause.args[0], dict) else {}

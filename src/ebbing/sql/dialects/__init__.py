@@ -1,0 +1,1 @@
+"""Everything that is done differently in SQLite and in PostgreSQL."""
