@@ -48,6 +48,20 @@ class AccessBehaviour:
         assert [place.get(id, "access_count") for id in (1, 2, 3)] == [8, 2, 1]
         assert [days_since_access(place, id) for id in (1, 2, 3)] == [1, 1, 1]
 
+    def test_it_counts_under_the_keys_that_the_row_uses(self, place):
+        place.put([row(1, Last_Accessed_At=ago(90), Access_Count=5)])
+        assert list(place.record_access([1], now=ago(1))) == [1]
+        assert place.get(1, "Access_Count") == 6
+        assert ebbing.days_since(place.get(1, "Last_Accessed_At"), now=START) == 1
+        assert list(place.sweep().evict) == []
+
+    @pytest.mark.parametrize("other", [{"access": "private"}, {"access": "3"}, {"is_pinned": True}])
+    def test_a_near_miss_never_stops_an_access(self, place, other):
+        place.put([row(1, **other), row(2, pinned=False)])
+        assert list(place.record_access([1], now=ago(1))) == [1]
+        assert (place.get(1, "access_count"), days_since_access(place, 1)) == (1, 1)
+        assert list(place.sweep().evict) == [2]
+
     def test_an_earlier_time_never_weakens_accesses_that_have_none(self, place):
         place.put([row(1, 5, access_count=9)])
         assert [len(place.record_access([1], now=ago(days))) for days in (6, 4)] == [0, 1]

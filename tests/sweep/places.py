@@ -13,11 +13,14 @@ import logging
 import sqlalchemy as sa
 
 from ebbing import Columns, DecayParams, sql
+from ebbing.inputs.documents import changes_for, patch_of, patched
 from ebbing.inputs.times import as_datetime, read_now
 from ebbing.kernels.sweep_fields import FIELDS, Kind
 from ebbing.kernels.verdicts import Verdict
 from ebbing.sweep import tombstones
+from ebbing.sweep._rows import as_rows
 from ebbing.sweep.backend import Backend, by_field, is_unchanged
+from ebbing.sweep.documents import DocumentReader
 from ebbing.sweep.options import read_options
 from ebbing.sweep.run import run_sweep
 
@@ -30,7 +33,8 @@ class DictBackend(Backend):
 
     def __init__(self, memories, options):
         self._memories = memories
-        self._keys = {field: getattr(options.columns, field) for field in options.fields}
+        self._columns = options.columns
+        self._reader = DocumentReader(options.columns, options.fields)
 
     def pages(self):
         ids = sorted(self._memories)
@@ -39,17 +43,23 @@ class DictBackend(Backend):
 
     def rows(self, ids):
         found = [self._memories[id] for id in ids if id in self._memories]
-        return [{field: each.get(key) for field, key in self._keys.items()} for each in found]
+        return as_rows(self._reader.read(found), range(len(found)))
 
     def clock(self):
         return read_now(None)
 
     def update(self, rows, values, before_commit):
         new = {
-            self._keys[field]: as_datetime(value) if value and FIELDS[field] is Kind.TIME else value
+            field: as_datetime(value) if value and FIELDS[field] is Kind.TIME else value
             for field, value in values.items()
         }
-        return self._write(rows, lambda id: self._memories[id].update(new), before_commit)
+
+        def change(id):
+            memory = self._memories[id]
+            patch = patch_of(memory, changes_for(memory, self._columns, new))
+            self._memories[id] = patched(memory, patch)
+
+        return self._write(rows, change, before_commit)
 
     def delete(self, rows, before_commit):
         return self._write(rows, self._memories.pop, before_commit)
@@ -113,7 +123,7 @@ class SqlPlace:
     def __init__(self, db):
         self.db, self._engine = db, db.engine
         self.put, self.state = db.insert, db.state
-        db.create([], more=", created_at TIMESTAMPTZ, tenant TEXT")
+        db.create([], more=", created_at TIMESTAMPTZ, tenant TEXT, access TEXT, is_pinned BOOLEAN")
 
     def change(self, id, **fields):
         changes = ", ".join(f"{name} = :{name}" for name in fields)

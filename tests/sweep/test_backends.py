@@ -174,6 +174,29 @@ class SweepBehaviour:
         ]
         assert place.sweep(now=START + timedelta(8), columns=EXPIRING).evict.tolist() == [3]
 
+    def test_restoring_clears_the_key_that_the_row_uses(self, place):
+        place.put([row(1, Evicted_At=ago(40))])
+        assert list(place.sweep().purge) == list(place.restore([1])) == [1]
+        assert (place.get(1, "Evicted_At"), place.explain(1).cause) == (None, "recent")
+
+    def test_a_row_whose_pin_is_under_a_near_miss_is_skipped_with_the_reason(self, place):
+        place.put([row(1, is_pinned=True), row(2, pinned=True), row(3), row(4, is_pinned=False)])
+        plan = place.sweep(apply=True)
+        assert (sorted(plan.evict), list(plan.skipped)) == ([3, 4], [1])
+        assert "is_pinned" in plan.reasons[1]
+
+    def test_a_pin_under_a_near_miss_that_is_set_during_the_sweep_spares_the_row(self, place):
+        place.put([row(1), row(2, pinned=False)])
+        place.meanwhile(lambda: place.change(1, is_pinned=True))
+        plan = place.sweep(apply=True)
+        assert (list(plan.evict), list(plan.spared)) == ([2], [1])
+
+    @pytest.mark.parametrize("columns", [Columns(), DUE], ids=["every row", "due rows"])
+    def test_age_runs_from_the_later_of_the_two_times(self, place, columns):
+        place.put([row(1, 50, created_at=ago(10)), row(2, 10, created_at=ago(50)), row(3, 50)])
+        assert list(place.sweep(columns=columns).evict) == [3]
+        assert [place.explain(id, now=START).explanation.age_days for id in (1, 2)] == [10, 10]
+
     def test_explain_tells_how_a_tombstone_stood_when_it_went(self, place):
         place.put([tombstone(1), row(2, 10), row(4, 41, evicted_at=ago(40))])
         gone = place.explain(1, now=START)
