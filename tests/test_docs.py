@@ -63,6 +63,6 @@ def test_the_reference_covers_every_module_that_has_public_names():
         for file in source.rglob("*.py")
         if "\n__all__ = " in file.read_text(encoding="utf-8")
     }
-    internal = {"ebbing.ranking.index", "ebbing.kernels.python.level"}
+    internal = {"ebbing.ranking.index"}
     text = (ROOT / "docs/api.md").read_text(encoding="utf-8")
     assert set(re.findall(r"automodule:: (\S+)", text)) == public - internal

@@ -124,8 +124,6 @@ class Ledger:
 
     def ids(self, group: Group) -> NDArray[Any]:
         found = [page.ids.take(rows) for page, rows in self.find(group)]
-        if len(found) == 1:
-            return found[0]
         if found:
             return np.concatenate(found)
         return np.empty(0, self.pages[0].ids.dtype if self.pages else np.int64)

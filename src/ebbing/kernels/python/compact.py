@@ -5,8 +5,8 @@ from typing import Any
 from numpy.typing import NDArray
 
 from ebbing.kernels import interface
+from ebbing.kernels.python.reader import part_rows
 from ebbing.kernels.python.vectors import read_vector
-from ebbing.kernels.python.walk import part_rows
 from ebbing.kernels.stored import Stored
 
 

@@ -7,9 +7,7 @@ from typing import assert_never
 from ebbing.kernels import interface
 from ebbing.kernels.interface import CurveKind, Floats, Names, Policy, Request, Shape, Source
 from ebbing.kernels.python.best import Match
-from ebbing.kernels.python.codes import read_names
-from ebbing.kernels.python.reader import check, read_values
-from ebbing.kernels.python.walk import part_rows
+from ebbing.kernels.python.reader import check, part_rows, read_names, read_values
 
 
 def factor(shape: Shape, age_days: float) -> float:

@@ -1,4 +1,5 @@
 """All the kernels, as the level called `reference`."""
+# ruff: noqa: F401
 
 from ebbing.kernels.python.best import rank
 from ebbing.kernels.python.compact import store, store_sketches
@@ -10,20 +11,3 @@ from ebbing.kernels.python.scan import search_stored
 from ebbing.kernels.python.select import search, select
 from ebbing.kernels.python.sweep import classify
 from ebbing.kernels.python.times import read_times
-
-__all__ = [
-    "adjusted",
-    "adjusted_fast_path",
-    "classify",
-    "judge_hits",
-    "rank",
-    "read_floats",
-    "read_times",
-    "retention",
-    "retention_fast_path",
-    "search",
-    "search_stored",
-    "select",
-    "store",
-    "store_sketches",
-]

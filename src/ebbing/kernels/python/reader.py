@@ -1,17 +1,14 @@
-"""Reads a Source as floats, and checks a value against its constraint."""
+"""Reads one part's rows of a column, and checks a value against its constraint."""
 
 import math
 
 import numpy as np
 
-from ebbing.kernels.interface import (
-    BadRow,
-    ChunkedArray,
-    Constraint,
-    Floats,
-    Piece,
-    Source,
-)
+from ebbing.kernels.interface import BadRow, ChunkedArray, Constraint, Floats, Names, Piece, Source
+
+
+def part_rows(rows: int, part: int, parts: int) -> range:
+    return range(rows * part // parts, rows * (part + 1) // parts)
 
 
 def read_floats(source: Source, rows: int) -> Floats:
@@ -26,6 +23,11 @@ def read_values(source: Source, rows: int, span: range) -> list[float]:
         raise ValueError("a column changed its length during the call")
     values = [value / column.divisor for piece in column.pieces for value in _piece_values(piece)]
     return values[span.start : span.stop]
+
+
+def read_names(names: Names, rows: int, span: range) -> list[str | None]:
+    codes = read_values(names.codes, rows, span)
+    return [names.names[int(code)] if 0 <= code < len(names.names) else None for code in codes]
 
 
 def check(constraint: Constraint, row: int, value: float) -> None:

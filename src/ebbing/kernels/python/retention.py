@@ -3,14 +3,9 @@
 import math
 
 from ebbing.kernels import interface
-from ebbing.kernels.interface import (
-    Floats,
-    Memories,
-    Weights,
-)
+from ebbing.kernels.interface import Floats, Memories, Weights
 from ebbing.kernels.python.cold import days_until_cold, exp_decay
-from ebbing.kernels.python.reader import check, read_values
-from ebbing.kernels.python.walk import part_rows
+from ebbing.kernels.python.reader import check, part_rows, read_values
 
 
 def retention_terms(
@@ -35,12 +30,7 @@ def retention_terms(
 
 
 def retention(
-    memories: Memories,
-    weights: Weights,
-    until_cold: bool,
-    out: Floats,
-    part: int,
-    parts: int,
+    memories: Memories, weights: Weights, until_cold: bool, out: Floats, part: int, parts: int
 ) -> None:
     span = part_rows(len(out), part, parts)
     for row, age, count, since, salience, actors in zip(

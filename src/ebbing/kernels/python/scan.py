@@ -9,9 +9,9 @@ from ebbing.kernels import interface
 from ebbing.kernels.interface import BadRow, Booleans, Integers, Names, Request, Selection
 from ebbing.kernels.python.best import selection_of
 from ebbing.kernels.python.decay import score_rows
+from ebbing.kernels.python.reader import part_rows
 from ebbing.kernels.python.times import days_since
 from ebbing.kernels.python.vectors import read_vector, similarity_of
-from ebbing.kernels.python.walk import part_rows
 from ebbing.kernels.stored import ScanOptions, Stored
 
 

@@ -8,9 +8,8 @@ from ebbing.kernels import interface
 from ebbing.kernels.interface import Request, Selection, Source
 from ebbing.kernels.python.best import selection_of
 from ebbing.kernels.python.decay import read_where, score_rows
-from ebbing.kernels.python.reader import read_values
+from ebbing.kernels.python.reader import part_rows, read_values
 from ebbing.kernels.python.vectors import read_vector, similarity_of
-from ebbing.kernels.python.walk import part_rows
 
 
 def select(similarity: Source, rows: int, request: Request, part: int, parts: int) -> Selection:

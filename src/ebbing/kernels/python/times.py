@@ -3,13 +3,8 @@
 import math
 
 from ebbing.kernels import interface
-from ebbing.kernels.interface import (
-    MICROS_PER_DAY,
-    Floats,
-    Times,
-)
-from ebbing.kernels.python.reader import read_values
-from ebbing.kernels.python.walk import part_rows
+from ebbing.kernels.interface import MICROS_PER_DAY, Floats, Times
+from ebbing.kernels.python.reader import part_rows, read_values
 
 
 def days_since(instant: float, now: float) -> float:
