@@ -65,13 +65,13 @@ def memory_of(item: Item, version: Any = None) -> StoredMemory:
     return StoredMemory(id_of(item), item_metadata(item), version)
 
 
-def item_patch(value: Metadata, values: Mapping[Keys, Any]) -> tuple[Metadata, datetime | None]:
+def item_patch(document: Metadata, values: Mapping[Keys, Any]) -> tuple[Metadata, datetime | None]:
     """Return a patch for an item's value and, when restoring, a new `updated_at` for the item.
 
     If that time were put in the value, it would outlast the next edit and make it look old.
     """
-    patch = patch_of(value, values)
-    if "updated_at" in patch and "updated_at" not in value:
+    patch = patch_of(document, values)
+    if "updated_at" in patch and "updated_at" not in document:
         return patch, datetime.fromisoformat(patch.pop("updated_at"))
     return patch, None
 

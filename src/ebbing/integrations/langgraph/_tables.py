@@ -8,55 +8,44 @@ from typing import Any, ClassVar, TypeVar, cast
 from langgraph.store.base import BaseStore, Result, SearchOp
 from langgraph.store.base.batch import AsyncBatchedBaseStore
 
-from ebbing.integrations._json_table import (
-    DEEPEN_HNSW,
-    JsonRow,
-    JsonTable,
-    PostgresJsonTable,
-    RowPatch,
-    SqliteJsonTable,
-)
-from ebbing.integrations._metadata import Edit, StoredMemory
+from ebbing.integrations._json_table import DEEPEN_HNSW, POSTGRES, SQLITE, Dialect, JsonTable
+from ebbing.integrations._metadata import Edit, Metadata
 from ebbing.integrations._private import Overlay, require_names
 from ebbing.integrations.langgraph._items import Id, Items, item_patch, metadata_of, read_prefix
 
 T = TypeVar("T")
 
 
-class _TableItems(Items):
+class _TableItems(Items, JsonTable):
     store: Any
     _PACKAGE: ClassVar[str]
-    _TABLE: ClassVar[type[JsonTable]]
+    _DIALECT: ClassVar[Dialect]
     _TIMES: ClassVar[tuple[str, str]]  # selects created_at and updated_at, with their zone
     _IS_WITHIN: ClassVar[str]  # the prefix equals one parameter, or lies between two, byte by byte
 
     def __init__(self, store: BaseStore) -> None:
-        super().__init__(store)
         require_names(self._PACKAGE, store, "_cursor")
-        self._is_async = isinstance(store, AsyncBatchedBaseStore)
+        Items.__init__(self, store)
         key = {"prefix": "TEXT", "key": "TEXT"}
-        self._table = self._TABLE(
-            self._execute, "store", key=key, document="value", others=self._TIMES
-        )
+        JsonTable.__init__(self, self._DIALECT, "store", key, "value", *self._TIMES)
+        self._is_async = isinstance(store, AsyncBatchedBaseStore)
 
-    def pages(self, within: Any) -> Iterator[list[StoredMemory]]:
-        if prefix := ".".join(read_prefix(within)):
-            bounds = [prefix, f"{prefix}.", f"{prefix}/"]  # a slash is the byte after a dot
-            return map(_memories, self._table.pages(self._IS_WITHIN, bounds))
-        return map(_memories, self._table.pages("TRUE", []))
+    def _condition(self, within: Any) -> tuple[str, list[Any]]:
+        prefix = ".".join(read_prefix(within))
+        bounds = [prefix, f"{prefix}.", f"{prefix}/"]  # a slash is the byte after a dot
+        return (self._IS_WITHIN, bounds) if prefix else ("TRUE", [])
 
-    def read(self, ids: list[Id]) -> list[StoredMemory]:
-        return _memories(self._table.read([(".".join(namespace), key) for namespace, key in ids]))
+    def _key_of(self, id: Id) -> Sequence[str]:
+        namespace, key = id
+        return ".".join(namespace), key
 
-    def write(self, edits: list[Edit]) -> list[Id]:
-        patches = [
-            RowPatch(edit.memory.version, *item_patch(edit.memory.version.document, edit.values))
-            for edit in edits
-        ]
-        return [_id(*key) for key in self._table.write(patches)]
+    def _id_of(self, *key: str) -> Id:
+        return tuple(key[0].split(".")), key[1]
 
-    def delete(self, edits: list[Edit]) -> list[Id]:
-        return [_id(*key) for key in self._table.delete([edit.memory.version for edit in edits])]
+    def _metadata_of(self, id: Id, document: Metadata, *others: Any) -> Metadata:
+        return metadata_of(id[0], document, *others)
+
+    _patch = staticmethod(item_patch)
 
     def _execute(self, statement: str, parameters: list[Any]) -> list[Sequence[Any]]:
         async def execute() -> list[Sequence[Any]]:
@@ -89,7 +78,7 @@ class _TableItems(Items):
 
 class SqliteItems(_TableItems):
     _PACKAGE = "langgraph-checkpoint-sqlite"
-    _TABLE = SqliteJsonTable
+    _DIALECT = SQLITE
     _TIMES = ("created_at || 'Z'", "updated_at || 'Z'")
     _IS_WITHIN = "(prefix = ? OR prefix >= ? AND prefix < ?)"
 
@@ -105,18 +94,18 @@ class SqliteItems(_TableItems):
         ids = super().delete(edits)
         # The store leaves foreign keys off, so deleting an item does not delete its vectors.
         if ids and self._execute("SELECT 1 FROM sqlite_master WHERE name = 'store_vectors'", []):
+            given, parameters = self._given([self._key_of(id) for id in ids])
             self._execute(
-                f"WITH given (prefix, key) AS (VALUES {', '.join(['(?, ?)'] * len(ids))})"
-                " DELETE FROM store_vectors WHERE (prefix, key) IN (SELECT prefix, key"
+                f"{given} DELETE FROM store_vectors WHERE (prefix, key) IN (SELECT prefix, key"
                 " FROM given LEFT JOIN store USING (prefix, key) WHERE store.value IS NULL)",
-                [part for namespace, key in ids for part in (".".join(namespace), key)],
+                parameters,
             )
         return ids
 
 
 class PostgresItems(_TableItems):
     _PACKAGE = "langgraph-checkpoint-postgres"
-    _TABLE = PostgresJsonTable
+    _DIALECT = POSTGRES
     _TIMES = ("created_at", "updated_at")
     _IS_WITHIN = "(prefix = %s OR prefix ~>=~ %s AND prefix ~<~ %s)"
 
@@ -155,15 +144,3 @@ class PostgresItems(_TableItems):
 
         cursor.row_factory = tuple_row
         return cursor
-
-
-def _id(prefix: str, key: str) -> Id:
-    return tuple(prefix.split(".")), key
-
-
-def _memories(rows: list[JsonRow]) -> list[StoredMemory]:
-    ids = [_id(*row.key) for row in rows]
-    return [
-        StoredMemory(id, metadata_of(id[0], row.document, *row.others), row)
-        for id, row in zip(ids, rows, strict=True)
-    ]

@@ -6,9 +6,7 @@ from typing import Any
 
 from mem0.vector_stores import pgvector
 
-from ebbing.inputs.documents import patch_of
-from ebbing.integrations._json_table import DEEPEN_HNSW, JsonRow, PostgresJsonTable, RowPatch
-from ebbing.integrations._metadata import Edit, StoredMemory
+from ebbing.integrations._json_table import DEEPEN_HNSW, POSTGRES, JsonTable
 from ebbing.integrations._private import Overlay, require_names
 
 
@@ -24,7 +22,7 @@ def deepened(vectors: Any, rows: int) -> Overlay:
     return Overlay(vectors, _get_cursor=deep_cursor)
 
 
-class PgvectorPayloads:
+class PgvectorPayloads(JsonTable):
     def __init__(self, vectors: Any) -> None:
         require_names("mem0ai", vectors, "_get_cursor")
         require_names("mem0ai", pgvector, "_build_filter_conditions")
@@ -32,23 +30,11 @@ class PgvectorPayloads:
         self._vectors = vectors
         self._has_table = False
         quoted = '"' + self.name.replace('"', '""').replace("%", "%%") + '"'
-        self._table = PostgresJsonTable(
-            self._execute, quoted, key={"id": "uuid"}, document="payload"
-        )
+        super().__init__(POSTGRES, quoted, {"id": "uuid"}, "payload")
 
-    def pages(self, within: Any) -> Iterator[list[StoredMemory]]:
+    def _condition(self, within: Any) -> tuple[str, list[Any]]:
         conditions, parameters = pgvector._build_filter_conditions(within)
-        return map(_memories, self._table.pages(" AND ".join(["TRUE", *conditions]), parameters))
-
-    def read(self, ids: list[Any]) -> list[StoredMemory]:
-        return _memories(self._table.read([(id,) for id in ids]))
-
-    def write(self, edits: list[Edit]) -> list[Any]:
-        patches = [RowPatch(e.memory.version, patch_of(e.memory.metadata, e.values)) for e in edits]
-        return [str(id) for (id,) in self._table.write(patches)]
-
-    def delete(self, edits: list[Edit]) -> list[Any]:
-        return [str(id) for (id,) in self._table.delete([edit.memory.version for edit in edits])]
+        return " AND ".join(["TRUE", *conditions]), parameters
 
     def _execute(self, statement: str, parameters: list[Any]) -> list[Sequence[Any]]:
         if not self._has_table:
@@ -57,7 +43,3 @@ class PgvectorPayloads:
         with self._vectors._get_cursor(commit=True) as cursor:
             cursor.execute(statement, parameters)
             return list(cursor.fetchall())
-
-
-def _memories(rows: list[JsonRow]) -> list[StoredMemory]:
-    return [StoredMemory(str(row.key[0]), row.document, row) for row in rows]
