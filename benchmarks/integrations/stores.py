@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from tempfile import TemporaryDirectory, gettempdir
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 from unittest import mock
 
@@ -182,14 +183,22 @@ def on_mem0(provider, memories, resources):
     )
 
 
+def searches_of(adapter):
+    """Send a `DecayStore`'s searches, and none of its other reads, through one method."""
+    items = adapter._items
+    route = SimpleNamespace(batch=lambda ops: type(items).deepened(items, ops[0].limit).batch(ops))
+    items.deepened = lambda _: route
+    return route, "batch"
+
+
 def on_langgraph(store, memories):
     for ids, _, payloads in memories.batches():
         store.batch(list(map(partial(PutOp, ("memories",)), ids, payloads)))
     return Filled(
         wrap=partial(langgraph.DecayStore, store),
         search=lambda adapter, n: adapter.search((), query=f"query {n}", refresh_ttl=False),
-        method=lambda adapter: (adapter._items, "search"),
-        rows_in=len,
+        method=searches_of,
+        rows_in=lambda results: len(results[0]),
         read=lambda: by_offset(partial(store.search, (), refresh_ttl=False)),
     )
 

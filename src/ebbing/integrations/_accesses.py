@@ -4,7 +4,7 @@ from collections.abc import Callable, Container, Mapping
 from typing import Any
 
 from ebbing.inputs.column import to_list
-from ebbing.inputs.documents import changes_for
+from ebbing.inputs.documents import changes_for, value_of
 from ebbing.inputs.fields import Columns
 from ebbing.inputs.flags import read_flags
 from ebbing.inputs.names import normalize_name
@@ -56,15 +56,10 @@ def record(store: MetadataStore, ids: list[Any], columns: Columns, now: float) -
     return _edit(store, ids, edits_for)
 
 
-def recorded_in(memories: list[StoredMemory], columns: Columns) -> dict[Any, dict[str, Any]]:
-    """Return the count and the time of the last access, by id, for the memories that have any."""
-    writable = tuple(name for name in _WRITTEN_FIELDS if isinstance(getattr(columns, name), str))
-    rows = _read_rows([each.metadata for each in memories], columns, writable)
-    return {
-        memory.id: values
-        for memory, row in zip(memories, rows, strict=True)
-        if (values := {name: row[name] for name in writable if row.get(name) is not None})
-    }
+def recorded_in(metadata: Metadata, columns: Columns) -> dict[str, Any]:
+    """Return a memory's count of accesses and the time of the last, if it has them."""
+    values = {field: value_of(metadata, columns, field) for field in _WRITTEN_FIELDS}
+    return {field: value for field, value in values.items() if value is not None}
 
 
 def carry_over(
@@ -75,17 +70,16 @@ def carry_over(
     A new value keeps its own accesses, unless they are a copy from before the latest one.
     """
 
-    def is_outdated(old: dict[str, Any], new: dict[str, Any]) -> bool:
-        times = [each.get("last_accessed_at") for each in (old, new)]
+    def is_lost(memory: StoredMemory) -> bool:
+        old, new = before[memory.id], recorded_in(memory.metadata, columns)
+        times = [old.get("last_accessed_at"), new.get("last_accessed_at")]
         old_time, new_time = instants_of(times, columns.unit, columns.zone)
-        return bool(new_time < old_time)
+        return not new or bool(new_time < old_time)
 
     def edits_for(memories: list[StoredMemory]) -> list[Edit]:
-        after = recorded_in(memories, columns)
+        lost = filter(is_lost, memories)
         return [
-            Edit(each, changes_for(each.metadata, columns, before[each.id]), {})
-            for each in memories
-            if each.id not in after or is_outdated(before[each.id], after[each.id])
+            Edit(each, changes_for(each.metadata, columns, before[each.id]), {}) for each in lost
         ]
 
     _edit(store, list(before), edits_for)

@@ -17,6 +17,7 @@ from ebbing.inputs.times import read_now
 from ebbing.integrations import _accesses
 from ebbing.integrations._backend import MetadataBackend, log
 from ebbing.integrations._metadata import Metadata, MetadataStore
+from ebbing.ranking.fetched import Fetched, Rest
 from ebbing.ranking.options import Keywords, Options
 from ebbing.ranking.policy import Decay
 from ebbing.ranking.table import DecayTable
@@ -44,7 +45,11 @@ class Adapter:
     """Holds the options that a search and a sweep must agree on."""
 
     # Fields that the framework itself keeps, for when `columns` names none.
-    _OWN_PLACES: ClassVar[Mapping[str, Any]] = {}
+    _OWN_FIELDS: ClassVar[Mapping[str, Any]] = {}
+    # Each of these reads an item: the object that the store's search gives for one memory.
+    _id_of: Callable[[Any], Any]
+    _metadata_of: Callable[[Any], Metadata]
+    _own_time_of: Callable[[Any], Any] | None = None
 
     def __init__(
         self,
@@ -61,7 +66,7 @@ class Adapter:
         if not isinstance(record, bool):
             raise TypeError(f"record is {record!r}; it must be True or False")
         self._metadata = metadata
-        self._columns = self._with_own_places(columns)
+        self._columns = self._with_own_fields(columns)
         self._params = params
         self._tiers = read_options(None, params, Columns(tier=self._columns.tier)).params.keys()
         self._max_fetch = read_count(max_fetch, "max_fetch", least=1)
@@ -175,15 +180,17 @@ class Adapter:
         """Return ids in the form in which the store gives them."""
         return list(map(str, to_list(read_id_argument(ids))))
 
-    def _with_own_places(self, columns: Columns) -> Columns:
+    def _with_own_fields(self, columns: Columns) -> Columns:
         require_columns(columns)
-        own = {k: place for k, place in self._OWN_PLACES.items() if getattr(columns, k) is None}
+        own = {
+            field: key for field, key in self._OWN_FIELDS.items() if getattr(columns, field) is None
+        }
         return dataclasses.replace(columns, **own)
 
     def _sweep_options(
         self, now: Time | None, params: TierParams | None, columns: Columns | None, limits: Limits
     ) -> SweepOptions:
-        columns = self._columns if columns is None else self._with_own_places(columns)
+        columns = self._columns if columns is None else self._with_own_fields(columns)
         return read_options(now, self._params if params is None else params, columns, **limits)
 
     def _split_keywords(self, keywords: Mapping[str, Any]) -> tuple[Keywords, dict[str, Any]]:
@@ -199,20 +206,32 @@ class Adapter:
             (options if name in Keywords.__optional_keys__ else others)[name] = value
         return options, others
 
-    def _due_ids(self, ids: list[Any], hits: list[Metadata], now: Time | None = None) -> list[Any]:
-        """Return the ids of the hits to which a search should record an access."""
-        if self._is_recording:
+    def _fetched(self, items: list[Any], scores: list[Any], has_more: bool = False) -> Fetched:
+        metadatas, rest = (
+            list(map(self._metadata_of, items)),
+            Rest.MORE if has_more else Rest.NOTHING,
+        )
+        return Fetched(
+            items, metadatas, scores, rest, id_of=self._id_of, own_time_of=self._own_time_of
+        )
+
+    def _current(self, items: list[Any], columns: Columns) -> list[Any]:
+        """Leave out the items that are evicted, expired or superseded."""
+        rows = self._fetched(items, []).current_rows(columns, read_now(None)) if items else []
+        return [items[row] for row in rows]
+
+    def _due_ids(self, items: list[Any], now: Time | None = None) -> list[Any]:
+        """Return the ids of the items to which a search should record an access."""
+        if self._is_recording and items:
             with self._never_failing():
-                instant = self._time_of_search(now)
-                return [
-                    ids[at] for at in _accesses.due_hits(hits, self._columns, self._tiers, instant)
-                ]
+                hits, instant = list(map(self._metadata_of, items)), self._time_of_search(now)
+                rows = _accesses.due_hits(hits, self._columns, self._tiers, instant)
+                return [self._id_of(items[row]) for row in rows]
         return []
 
-    def _record_hits(self, ids: list[Any], now: Time | None = None) -> None:
-        if ids:
-            with self._never_failing():
-                _accesses.record(self._metadata, ids, self._columns, self._time_of_search(now))
+    def _record(self, ids: list[Any], now: Time | None = None) -> None:
+        with self._never_failing():
+            _accesses.record(self._metadata, ids, self._columns, self._time_of_search(now))
 
     @contextmanager
     def _never_failing(self) -> Iterator[None]:

@@ -7,7 +7,7 @@ from typing import Any
 from ebbing.inputs.column import to_list
 from ebbing.inputs.documents import changes_for, keys_to, value_under
 from ebbing.inputs.stamps import time_for
-from ebbing.inputs.tables import Records, find_field
+from ebbing.inputs.tables import Records, find_fields
 from ebbing.inputs.times import read_now
 from ebbing.integrations._metadata import Edit, Metadata, MetadataStore, StoredMemory, id_batches
 from ebbing.kernels.sweep_fields import FIELDS, Kind
@@ -73,10 +73,10 @@ class MetadataBackend(Backend):
     def _by_field(self, memories: list[StoredMemory], reader: DocumentReader) -> dict[str, Any]:
         documents = [memory.metadata for memory in memories]
         columns = reader.read(documents)
-        # The reader only follows paths, so a field that is a function is called here.
-        for field in self._columns.wanted(tuple(self._fields)).indirect:
-            found = find_field(Records(documents), getattr(self._columns, field), field)
-            columns[field] = columns[field] if found is None else to_list(found)
+        # The reader only follows paths, so the fields that are functions are called here.
+        functions = self._columns.wanted(tuple(self._fields)).indirect
+        for field, column in find_fields(Records(documents), self._columns, functions).items():
+            columns[field] = to_list(column)
         if self._will_write:
             columns[_DIGEST] = list(map(_digest, documents))
         return {"id": [memory.id for memory in memories]} | columns

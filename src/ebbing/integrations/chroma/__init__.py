@@ -12,26 +12,24 @@ from ebbing.inputs.hints import Time
 from ebbing.integrations._adapter import Adapter, AdapterOptions, refuse_async
 from ebbing.integrations._metrics import chroma_distance
 from ebbing.integrations.chroma._metadata import ChromaMetadata
-from ebbing.ranking.fetched import Fetched, Rest
+from ebbing.ranking.fetched import Fetched
 from ebbing.ranking.rerank import Reranked
 from ebbing.ranking.retrieve import retrieve
 
 __all__ = ["DecayCollection"]
 
+_INCLUDE: Any = ("documents", "metadatas", "distances")
+
 
 class DecayCollection(Adapter):
     """Wraps a collection, whose metadata holds the fields. Keep writing to the collection itself.
 
-    Parameters
-    ----------
-    collection : chromadb.Collection
-    decay, columns, min_similarity, missing_age_days, max_fetch
-        As in `retrieve`. The id and the similarity are always the store's own.
-    params : DecayParams, or a mapping of tiers to them
-        As in `plan_sweep`.
-    record : bool
-        Whether a search records an access to the hits that can be swept. By default it does.
+    It takes `decay`, `columns`, `min_similarity`, `missing_age_days` and `max_fetch` as `retrieve`
+    does, and `params` as `plan_sweep` does. With ``record=False``, searches record no accesses.
     """
+
+    _id_of = itemgetter("id")
+    _metadata_of = itemgetter("metadata")
 
     def __init__(self, collection: Collection, **options: Unpack[AdapterOptions]) -> None:
         refuse_async(collection.query, "collection", "chromadb.Collection")
@@ -52,25 +50,18 @@ class DecayCollection(Adapter):
 
         def fetch(depth: int) -> Fetched:
             found: Any = self.collection.query(
-                query_embeddings=[embedding],
-                n_results=depth,
-                include=["documents", "metadatas", "distances"],
-                **given,
+                query_embeddings=[embedding], n_results=depth, include=list(_INCLUDE), **given
             )
-            columns = (found[name][0] for name in ("ids", "documents", "metadatas", "distances"))
-            deleted = self._deleted(found["ids"][0], found["metadatas"][0])
-            items, distances = [], []
-            for id, document, metadata, distance in zip(*columns, strict=True):
-                if id not in deleted:
-                    items.append({"id": id, "document": document, "metadata": metadata})
-                    distances.append(distance)
-            rest = Rest.NOTHING if len(found["ids"][0]) < depth else Rest.MORE
-            metadatas = [item["metadata"] for item in items]
-            return Fetched(items, metadatas, distances, rest, id_of=itemgetter("id"))
+            ids, documents, metadatas, distances = (found[name][0] for name in ("ids", *_INCLUDE))
+            deleted = self._deleted(ids, metadatas)
+            rows = [row for row, id in enumerate(ids) if id not in deleted]
+            items = [
+                {"id": ids[r], "document": documents[r], "metadata": metadatas[r]} for r in rows
+            ]
+            return self._fetched(items, [distances[row] for row in rows], len(ids) >= depth)
 
         hits = retrieve(fetch, k=k, max_fetch=self._max_fetch, **options)
-        ids, metadatas = ([hit.item[name] for hit in hits] for name in ("id", "metadata"))
-        self._record_hits(self._due_ids(ids, metadatas, now), now)
+        self._record(self._due_ids([hit.item for hit in hits], now), now)
         return hits
 
     def _deleted(self, ids: list[str], metadatas: list[Any]) -> set[str]:

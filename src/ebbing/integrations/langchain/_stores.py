@@ -1,5 +1,6 @@
 """Reads a LangChain store's metric and makes it search deep, which differs for each store."""
 
+from collections.abc import Callable
 from functools import lru_cache, partial
 from inspect import signature
 from typing import Any
@@ -7,22 +8,15 @@ from typing import Any
 from ebbing.integrations._metrics import QDRANT_DISTANCES, chroma_distance
 from ebbing.integrations._private import require_names
 
-# Stands for scores that are similarities already. None stands for a metric that is not shown.
+# A reader gives this if the scores are similarities already, and None if it cannot tell.
 _SIMILARITY = "similarity"
-
-
-def _chroma(store: Any) -> str | None:
-    return chroma_distance(store._collection)
+_PGVECTOR_DISTANCES = {"l2": "l2", "cosine": "cosine", "inner": "negative"}
 
 
 def _faiss(store: Any) -> str | None:
     # The index decides; the wrapper's distance_strategy="COSINE" still builds an L2 index.
     inner_product, l2 = 0, 1  # faiss.METRIC_INNER_PRODUCT and faiss.METRIC_L2
     return {inner_product: _SIMILARITY, l2: "squared_l2"}.get(store.index.metric_type)
-
-
-def _pgvector(store: Any) -> str | None:
-    return {"l2": "l2", "cosine": "cosine", "inner": "negative"}.get(store._distance_strategy)
 
 
 def _qdrant(store: Any) -> str | None:
@@ -33,10 +27,10 @@ def _qdrant(store: Any) -> str | None:
     return QDRANT_DISTANCES[store.distance] or _SIMILARITY
 
 
-_METRIC_READERS = {
-    "Chroma": _chroma,
+_METRIC_READERS: dict[str, Callable[[Any], str | None]] = {
+    "Chroma": lambda store: chroma_distance(store._collection),
     "FAISS": _faiss,
-    "PGVector": _pgvector,
+    "PGVector": lambda store: _PGVECTOR_DISTANCES.get(store._distance_strategy),
     "QdrantVectorStore": _qdrant,
 }
 # These two stores have no public way to their metric.

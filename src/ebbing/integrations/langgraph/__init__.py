@@ -1,6 +1,6 @@
 """A LangGraph store that decays its searches, records accesses and can be swept."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from functools import partial
 from typing import Any, ClassVar, Unpack, cast
 
@@ -23,7 +23,6 @@ with needs("langgraph"):
     from langgraph.store.memory import InMemoryStore
 
 from ebbing.inputs.errors import shown
-from ebbing.inputs.times import read_now
 from ebbing.integrations import _accesses
 from ebbing.integrations._adapter import Adapter, AdapterOptions
 from ebbing.integrations.langgraph._calls import AsyncCalls, Calls, run_without_loop
@@ -33,12 +32,10 @@ from ebbing.integrations.langgraph._items import (
     Id,
     MemoryItems,
     NotedItems,
-    SomeItem,
     drop_note,
     id_of,
     is_namespace,
     item_metadata,
-    memory_of,
     own_time_of,
 )
 from ebbing.integrations.langgraph._tables import PostgresItems, SqliteItems
@@ -57,18 +54,14 @@ class DecayStore(Adapter, BaseStore):
     The fields are keys of an item's value; `created_at` and `updated_at` are the item's own unless
     the value has them. The owner is the namespace.
 
-    Parameters
-    ----------
-    store : BaseStore
-    decay, columns, min_similarity, missing_age_days, max_fetch
-        As in `retrieve`. The id and the similarity are always the store's own.
-    params : DecayParams, or a mapping of tiers to them
-        As in `plan_sweep`.
-    record : bool
-        Whether a search records an access to the hits that can be swept. By default it does.
+    It takes `decay`, `columns`, `min_similarity`, `missing_age_days` and `max_fetch` as `retrieve`
+    does, and `params` as `plan_sweep` does. With ``record=False``, searches record no accesses.
     """
 
-    _OWN_PLACES: ClassVar[Mapping[str, Any]] = {"owner": OWNER}
+    _OWN_FIELDS: ClassVar = {"owner": OWNER}
+    _id_of = staticmethod(id_of)
+    _metadata_of = staticmethod(item_metadata)
+    _own_time_of = staticmethod(own_time_of)
 
     def __init__(self, store: BaseStore, **options: Unpack[AdapterOptions]) -> None:
         if not isinstance(store, BaseStore) or isinstance(store, DecayStore):
@@ -131,8 +124,8 @@ class DecayStore(Adapter, BaseStore):
         return [results.get(at) for at in range(len(ops))]
 
     async def _get(self, ops: list[GetOp], io: Calls) -> list[Item | None]:
-        found = cast("list[Item | None]", await io.batch(ops))
-        items = self._current(await self._with_notes([item for item in found if item], io))
+        found = await io.batch(ops)
+        items = self._current(await io.with_notes(found), self._columns)
         await self._record_items(items, io)
         by_id = {id_of(item): item for item in items}
         return [item and by_id.get(id_of(item)) for item in found]
@@ -144,9 +137,9 @@ class DecayStore(Adapter, BaseStore):
             GetOp(op.namespace, op.key, refresh_ttl=False) for op in ops if op.value is not None
         ]
         with self._never_failing():
-            found = cast("list[Item | None]", await io.batch(gets) if gets else [])
-            replaced = await self._with_notes([item for item in found if item], io)
-            accesses = _accesses.recorded_in(list(map(memory_of, replaced)), self._columns)
+            for item in await io.with_notes(await io.batch(gets) if gets else []):
+                if recorded := _accesses.recorded_in(item.value, self._columns):
+                    accesses[id_of(item)] = recorded
         if isinstance(self._items, NotedItems):
             ops = ops + [drop_note((op.namespace, op.key)) for op in ops]
         await io.batch(ops)
@@ -176,61 +169,41 @@ class DecayStore(Adapter, BaseStore):
             nonlocal unscored, fetches
             # The store embeds the query anew for each fetch, so a second one goes all the way.
             depth, fetches = limit if fetches else depth, fetches + 1
-            found = cast("list[SearchItem]", await io.search(op._replace(limit=depth)))
-            items = await self._with_notes(found, io)
+            (found,) = await io.batch([op._replace(limit=depth)], self._items.deepened(depth))
+            items = await io.with_notes(found)
             unscored = [item for item in items if item.score is None]
-            if unscored:
-                items = [item for item in items if item.score is not None]
-            scores: list[Any] = [item.score for item in items]
-            if distance is not None:
-                scores = [-score for score in scores]
-            rest = Rest.NOTHING if len(found) < depth else Rest.MORE
-            if rest is Rest.MORE and depth == limit:
-                rest = Rest.OUT_OF_REACH
-            return _fetched(items, scores, rest)
+            items = [item for item in items if item.score is not None]
+            scores = [item.score if distance is None else -item.score for item in items]
+            fetched = self._fetched(items, scores, len(found) >= depth)
+            if len(found) >= limit:
+                fetched.rest = Rest.OUT_OF_REACH
+            return fetched
 
         options = self._ranking | {"distance": distance}
         hits = await aretrieve(fetch, k=wanted, max_fetch=limit, **options)
         scored = [_scored(hit.item, hit.adjusted_similarity) for hit in hits]
-        return scored + self._current(unscored)
+        return scored + self._current(unscored, self._columns)
 
     async def _listed(self, op: SearchOp, wanted: int, io: Calls) -> list[SearchItem]:
         """With no scores to decay, keep the store's order."""
         depth = wanted
         while True:
-            (found,) = cast("list[list[SearchItem]]", await io.batch([op._replace(limit=depth)]))
-            items = self._current(await self._with_notes(found, io))
+            (found,) = await io.batch([op._replace(limit=depth)])
+            items = self._current(await io.with_notes(found), self._columns)
             if len(items) >= wanted or len(found) < depth:
                 return items
             depth *= 4
 
-    async def _list_namespaces(self, op: ListNamespacesOp, io: Calls) -> Result:
+    async def _list_namespaces(self, op: ListNamespacesOp, io: Calls) -> Any:
         if not isinstance(self._items, NotedItems):
             return (await io.batch([op]))[0]
         end = op.offset + op.limit
-        (found,) = cast("Any", await io.batch([op._replace(offset=0, limit=end + 1)]))
+        (found,) = await io.batch([op._replace(offset=0, limit=end + 1)])
         return [namespace for namespace in found if namespace != NOTES][op.offset : end]
 
-    async def _with_notes(self, items: list[SomeItem], io: Calls) -> list[SomeItem]:
-        if items and isinstance(self._items, NotedItems):
-            return await io.call(partial(self._items.with_notes, items))
-        return items
-
-    def _current(self, items: list[SomeItem]) -> list[SomeItem]:
-        """Leave out the items that are evicted, expired or superseded."""
-        if not items:
-            return []
-        rows = _fetched(items, [1.0] * len(items)).current_rows(self._columns, read_now(None))
-        return [items[row] for row in rows]
-
-    async def _record_items(self, items: list[SomeItem], io: Calls) -> None:
-        if due := self._due_ids(list(map(id_of, items)), list(map(item_metadata, items))):
-            await io.call(partial(self._record_hits, due))
-
-
-def _fetched(items: list[SomeItem], scores: list[Any], rest: Rest | None = None) -> Fetched:
-    metadatas = list(map(item_metadata, items))
-    return Fetched(items, metadatas, scores, rest, id_of=id_of, own_time_of=own_time_of)
+    async def _record_items(self, items: list[Any], io: Calls) -> None:
+        if due := self._due_ids(items):
+            await io.call(partial(self._record, due))
 
 
 def _scored(item: SearchItem, score: float) -> SearchItem:

@@ -6,9 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
 from typing import Any, TypeVar, cast
 
-from langgraph.store.base import Op, Result, SearchOp
+from langgraph.store.base import BaseStore, Op
 
-from ebbing.integrations.langgraph._items import Items, MemoryItems
+from ebbing.integrations.langgraph._items import Items, MemoryItems, NotedItems
 
 T = TypeVar("T")
 
@@ -19,14 +19,18 @@ class Calls:
     def __init__(self, items: Items) -> None:
         self._items = items
 
-    async def batch(self, ops: Iterable[Op]) -> list[Result]:
-        return self._items.store.batch(ops)
-
-    async def search(self, op: SearchOp) -> Result:
-        return self._items.search(op)
+    async def batch(self, ops: Iterable[Op], store: BaseStore | None = None) -> list[Any]:
+        return (self._items.store if store is None else store).batch(ops)
 
     async def call(self, function: Callable[[], T]) -> T:
         return function()
+
+    async def with_notes(self, found: list[Any]) -> list[Any]:
+        """Return the items that were found, with any edits that are kept in notes."""
+        items = [item for item in found if item is not None]
+        if items and isinstance(noted := self._items, NotedItems):
+            return await self.call(lambda: noted.with_notes(items))
+        return items
 
 
 class AsyncCalls(Calls):
@@ -35,11 +39,8 @@ class AsyncCalls(Calls):
         # An async store may need the loop's default threads, so waiting for it on those could hang.
         self._threads = ThreadPoolExecutor(thread_name_prefix="ebbing-langgraph")
 
-    async def batch(self, ops: Iterable[Op]) -> list[Result]:
-        return await self._items.store.abatch(ops)
-
-    async def search(self, op: SearchOp) -> Result:
-        return await self._items.asearch(op)
+    async def batch(self, ops: Iterable[Op], store: BaseStore | None = None) -> list[Any]:
+        return await (self._items.store if store is None else store).abatch(ops)
 
     async def call(self, function: Callable[[], T]) -> T:
         if isinstance(self._items, MemoryItems):  # it never waits, and is not thread-safe

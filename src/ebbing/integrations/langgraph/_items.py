@@ -6,14 +6,14 @@ vector, and overwrite a concurrent edit.
 
 import hashlib
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from copy import copy
 from datetime import UTC, datetime
 from itertools import count
 from threading import Lock
 from typing import Any, TypeAlias, TypeVar, cast
 
-from langgraph.store.base import BaseStore, GetOp, Item, PutOp, Result, SearchOp
+from langgraph.store.base import BaseStore, GetOp, Item, PutOp, SearchOp
 from langgraph.store.memory import InMemoryStore
 
 from ebbing.inputs.documents import Keys, patch_of, patched
@@ -88,11 +88,9 @@ class Items:
         self.name = type(store).__name__
         self.store = store
 
-    def search(self, op: SearchOp) -> Result:
-        return self.store.batch([op])[0]
-
-    async def asearch(self, op: SearchOp) -> Result:
-        return (await self.store.abatch([op]))[0]
+    def deepened(self, rows: int) -> Any:
+        """Return the store, set up so that a search of it can find this many rows."""
+        return self.store
 
     def distance(self) -> str | None:
         """Return None if scores are similarities, or else the distance that they negate."""
@@ -126,29 +124,23 @@ class MemoryItems(Items):
             return [memory_of(item, item.value) for item in map(self._item, ids) if item]
 
     def write(self, edits: list[Edit]) -> list[Id]:
-        done = []
-        for edit in edits:
-            with self._writing:
-                if item := self._unchanged(edit.memory):
-                    _apply(item, edit.values)
-                    done.append(edit.memory.id)
-        return done
+        with self._writing:
+            return self._if_unchanged(edits, lambda item, edit: _apply(item, edit.values))
 
     def delete(self, edits: list[Edit]) -> list[Id]:
+        return self._if_unchanged(edits, lambda item, _: self.store.delete(*id_of(item)))
+
+    def _if_unchanged(self, edits: list[Edit], change: Callable[[Item, Edit], None]) -> list[Id]:
         done = []
         for edit in edits:
-            if self._unchanged(edit.memory):
-                self.store.delete(*edit.memory.id)
+            if (item := self._item(edit.memory.id)) and item.value is edit.memory.version:
+                change(item, edit)
                 done.append(edit.memory.id)
         return done
 
     def _item(self, id: Id) -> Item | None:
         namespace, key = id
         return self.store._data.get(namespace, {}).get(key)  # `get` would add the namespace
-
-    def _unchanged(self, memory: StoredMemory) -> Item | None:
-        item = self._item(memory.id)
-        return item if item is not None and item.value is memory.version else None
 
 
 class NotedItems(Items):
@@ -157,7 +149,7 @@ class NotedItems(Items):
     def pages(self, within: Any) -> Iterator[list[StoredMemory]]:
         prefix, size = read_prefix(within), _metadata.PAGE_ROWS
         for offset in count(0, size):
-            found = self.search(SearchOp(prefix, None, size, offset, refresh_ttl=False))
+            (found,) = self.store.batch([SearchOp(prefix, None, size, offset, refresh_ttl=False)])
             items = cast("list[Item]", found)
             yield list(map(memory_of, self.with_notes(items)))
             if len(items) < size:

@@ -1,19 +1,17 @@
 """LangGraph's `store` table on SQLite and PostgreSQL, reached on the store's own connection."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Coroutine, Iterator, Sequence
+from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager, suppress
-from typing import Any, ClassVar, TypeVar, cast
+from typing import Any, ClassVar
 
-from langgraph.store.base import BaseStore, Result, SearchOp
+from langgraph.store.base import BaseStore
 from langgraph.store.base.batch import AsyncBatchedBaseStore
 
 from ebbing.integrations._json_table import DEEPEN_HNSW, POSTGRES, SQLITE, Dialect, JsonTable
 from ebbing.integrations._metadata import Edit, Metadata
 from ebbing.integrations._private import Overlay, require_names
 from ebbing.integrations.langgraph._items import Id, Items, item_patch, metadata_of, read_prefix
-
-T = TypeVar("T")
 
 
 class _TableItems(Items, JsonTable):
@@ -53,19 +51,16 @@ class _TableItems(Items, JsonTable):
                 await self._with_tuples(cursor).execute(statement, parameters)
                 return list(await cursor.fetchall())
 
-        if self._is_async:
-            return self._run_on_store_loop(execute)
-        with self._cursor() as cursor:
-            return list(self._with_tuples(cursor).execute(statement, parameters).fetchall())
-
-    def _run_on_store_loop(self, call: Callable[[], Coroutine[Any, Any, T]]) -> T:
+        if not self._is_async:
+            with self._cursor() as cursor:
+                return list(self._with_tuples(cursor).execute(statement, parameters).fetchall())
         with suppress(RuntimeError):  # no loop runs in this thread
             if asyncio.get_running_loop() is self.store.loop:
                 raise asyncio.InvalidStateError(
                     f"this would block the event loop of the {self.name}; await the method "
                     "whose name starts with a, such as asearch or asweep"
                 )
-        return asyncio.run_coroutine_threadsafe(call(), self.store.loop).result()
+        return asyncio.run_coroutine_threadsafe(execute(), self.store.loop).result()
 
     def _cursor(self) -> Any:
         """Return a context, asynchronous if the store is, that locks it and gives a cursor."""
@@ -112,29 +107,20 @@ class PostgresItems(_TableItems):
     def distance(self) -> str | None:
         return "l2" if (self.store.index_config or {}).get("distance_type") == "l2" else None
 
-    def search(self, op: SearchOp) -> Result:
+    def deepened(self, rows: int) -> Any:
         @contextmanager
         def deep_cursor(**_: Any) -> Iterator[Any]:
             with self._cursor() as cursor, cursor.connection.transaction():
-                cursor.execute(DEEPEN_HNSW, [2 * op.limit])
+                cursor.execute(DEEPEN_HNSW, [2 * rows])
                 yield cursor
 
-        if self._is_async:
-            return self._run_on_store_loop(lambda: self.asearch(op))
-        store = cast("BaseStore", Overlay(self.store, _cursor=deep_cursor))
-        return store.batch([op])[0]
-
-    async def asearch(self, op: SearchOp) -> Result:
         @asynccontextmanager
-        async def deep_cursor(**_: Any) -> AsyncIterator[Any]:
+        async def async_deep_cursor(**_: Any) -> AsyncIterator[Any]:
             async with self._cursor() as cursor, cursor.connection.transaction():
-                await cursor.execute(DEEPEN_HNSW, [2 * op.limit])
+                await cursor.execute(DEEPEN_HNSW, [2 * rows])
                 yield cursor
 
-        if not self._is_async:
-            return await asyncio.to_thread(self.search, op)
-        store = cast("BaseStore", Overlay(self.store, _cursor=deep_cursor))
-        return (await store.abatch([op]))[0]
+        return Overlay(self.store, _cursor=async_deep_cursor if self._is_async else deep_cursor)
 
     def _cursor(self) -> Any:
         return self.store._cursor(pipeline=self.store.pipe is not None)

@@ -2,8 +2,8 @@
 
 import dataclasses
 import math
-from collections.abc import Callable, Mapping
-from operator import attrgetter, itemgetter
+from collections.abc import Callable
+from operator import itemgetter, methodcaller
 from typing import Any, ClassVar, Unpack
 
 from ebbing.extras import needs
@@ -12,14 +12,13 @@ with needs("mem0"):
     from mem0 import Memory
 
 from ebbing.inputs.parameters import read_count
-from ebbing.inputs.times import read_now
 from ebbing.integrations._adapter import Adapter, AdapterOptions, refuse_async
 from ebbing.integrations._backend import log
 from ebbing.integrations._metadata import Metadata
 from ebbing.integrations._metrics import chroma_distance
 from ebbing.integrations._private import Overlay
 from ebbing.integrations.mem0._payloads import WRITABLE_PROVIDERS, Mem0Payloads
-from ebbing.ranking.fetched import Fetched, Rest
+from ebbing.ranking.fetched import Fetched
 from ebbing.ranking.retrieve import retrieve
 from ebbing.ranking.scores import read_similarities
 
@@ -32,18 +31,13 @@ _MEM0_OVERFETCH = 4  # mem0 asks its vector store for this many rows for each re
 class DecayMemory(Adapter):
     """Wraps a mem0 `Memory`, and is used in its place. The owner is the ``user_id``.
 
-    Parameters
-    ----------
-    memory : mem0.Memory
-    decay, columns, min_similarity, missing_age_days, max_fetch
-        As in `retrieve`. The id and the similarity are always the store's own.
-    params : DecayParams, or a mapping of tiers to them
-        As in `plan_sweep`.
-    record : bool
-        Whether a search records an access to the hits that can be swept. By default it does.
+    It takes `decay`, `columns`, `min_similarity`, `missing_age_days` and `max_fetch` as `retrieve`
+    does, and `params` as `plan_sweep` does. With ``record=False``, searches record no accesses.
     """
 
-    _OWN_PLACES: ClassVar[Mapping[str, Any]] = {"owner": "user_id", "expires_at": _EXPIRY}
+    _OWN_FIELDS: ClassVar = {"owner": "user_id", "expires_at": _EXPIRY}
+    _id_of = itemgetter("id")
+    _own_time_of = methodcaller("get", "created_at")
 
     def __init__(self, memory: Memory, **options: Unpack[AdapterOptions]) -> None:
         refuse_async(memory.search, "memory", "mem0.Memory")
@@ -98,8 +92,9 @@ class DecayMemory(Adapter):
             results = memory.search(query, top_k=depth, **given)["results"]
             if self._distance is not None and all(map(_is_unit, embedded.values())):
                 results = _rescored(results, self._distance)
-            rest = Rest.NOTHING if len(results) < depth else Rest.MORE
-            return _fetched(results, rest)
+            return self._fetched(
+                results, [each["score"] for each in results], len(results) >= depth
+            )
 
         k = read_count(top_k, "top_k")
         hits = retrieve(fetch, k=k, max_fetch=self._max_fetch, **options)
@@ -107,7 +102,7 @@ class DecayMemory(Adapter):
         if not explain:
             for each in results:
                 each.pop("score_details", None)
-        self._record_results(results, options.get("now"))
+        self._record(self._due_ids(results, options.get("now")), options.get("now"))
         if rerank and self.memory.reranker and results:
             try:
                 results = self.memory.reranker.rerank(query, results, top_k)
@@ -118,15 +113,15 @@ class DecayMemory(Adapter):
     def get(self, memory_id: str) -> dict[str, Any] | None:
         """As mem0's, with None for a tombstone. It records an access, as a search does."""
         result = self.memory.get(memory_id)
-        found = self._live(_fetched([result])) if result else []
-        self._record_results(found, None)
+        found = self._current([result] if result else [], self._unexpiring)
+        self._record(self._due_ids(found))
         return found[0] if found else None
 
     def get_all(self, *, top_k: int = 20, **keywords: Any) -> dict[str, Any]:
         """As mem0's, without tombstones. It records no access."""
 
-        def fetch(depth: int) -> Fetched:
-            return _fetched(self.memory.get_all(top_k=depth, **keywords)["results"])
+        def fetch(depth: int) -> Any:
+            return self.memory.get_all(top_k=depth, **keywords)["results"]
 
         return {"results": self._first_live(fetch, top_k)}
 
@@ -135,13 +130,14 @@ class DecayMemory(Adapter):
         vectors = self.memory.vector_store
 
         def search(*, top_k: int, **given: Any) -> list[Any]:
-            def fetch(depth: int) -> Fetched:
+            def fetch(depth: int) -> list[Metadata]:
+                points = vectors.search(top_k=depth, **given)
                 # On Chroma, a memory that is being deleted is still found, with no payload.
-                points = [each for each in vectors.search(top_k=depth, **given) if each.payload]
-                payloads, scores = [each.payload for each in points], [1.0] * len(points)
-                return Fetched(points, payloads, scores, id_of=attrgetter("id"))
+                return [
+                    {"id": p.id, "metadata": p.payload, "point": p} for p in points if p.payload
+                ]
 
-            return self._first_live(fetch, top_k)
+            return [each["point"] for each in self._first_live(fetch, top_k)]
 
         memory = Overlay(self.memory, vector_store=Overlay(vectors, search=search))
         return memory.add(*arguments, **keywords)
@@ -162,33 +158,20 @@ class DecayMemory(Adapter):
 
         return deepened(vectors, _MEM0_OVERFETCH * depth)
 
-    def _record_results(self, results: list[Metadata], now: Any) -> None:
-        ids = [each["id"] for each in results]
-        self._record_hits(self._due_ids(ids, list(map(_payload, results)), now), now)
-
-    def _live(self, found: Fetched) -> list[Any]:
-        """Leave out tombstones. mem0 itself decides whether to show expired memories."""
-        return [found.items[at] for at in found.current_rows(self._unexpiring, read_now(None))]
-
-    def _first_live(self, fetch: Callable[[int], Fetched], wanted: int) -> list[Any]:
+    def _first_live(self, fetch: Callable[[int], list[Metadata]], wanted: int) -> list[Metadata]:
+        """Fetch deeper until enough are not tombstones. mem0 itself hides expired memories."""
         depth = wanted
         while True:
             found = fetch(depth)
-            live = self._live(found)
+            live = self._current(found, self._unexpiring)
             if len(live) >= wanted or len(found) < depth:
                 return live[:wanted]
             depth *= 4
 
-
-def _fetched(results: list[Metadata], rest: Rest | None = None) -> Fetched:
-    payloads, scores = list(map(_payload, results)), [each.get("score") for each in results]
-    id_of, own_time_of = itemgetter("id"), itemgetter("created_at")
-    return Fetched(results, payloads, scores, rest, id_of=id_of, own_time_of=own_time_of)
-
-
-def _payload(result: Metadata) -> Metadata:
-    """In a result, mem0 has moved most keys of the payload into `metadata`."""
-    return result | (result.get("metadata") or {})
+    @staticmethod
+    def _metadata_of(result: Metadata) -> Metadata:
+        """In a result, mem0 has moved most keys of the payload into `metadata`."""
+        return result | (result.get("metadata") or {})
 
 
 def _is_unit(vector: Any) -> bool:

@@ -17,7 +17,7 @@ from ebbing.inputs.ids import read_id_argument
 from ebbing.integrations._adapter import Adapter, AdapterOptions, refuse_async
 from ebbing.integrations._metrics import QDRANT_DISTANCES
 from ebbing.integrations.qdrant._payloads import QdrantPayloads
-from ebbing.ranking.fetched import Fetched, Rest
+from ebbing.ranking.fetched import Fetched
 from ebbing.ranking.rerank import Reranked
 from ebbing.ranking.retrieve import retrieve
 
@@ -27,17 +27,12 @@ __all__ = ["DecayCollection"]
 class DecayCollection(Adapter):
     """Wraps a collection, whose payloads hold the fields. Keep writing through the client.
 
-    Parameters
-    ----------
-    client : QdrantClient
-    name : str
-    decay, columns, min_similarity, missing_age_days, max_fetch
-        As in `retrieve`. The id and the similarity are always the store's own.
-    params : DecayParams, or a mapping of tiers to them
-        As in `plan_sweep`.
-    record : bool
-        Whether a search records an access to the hits that can be swept. By default it does.
+    It takes `decay`, `columns`, `min_similarity`, `missing_age_days` and `max_fetch` as `retrieve`
+    does, and `params` as `plan_sweep` does. With ``record=False``, searches record no accesses.
     """
+
+    _id_of = attrgetter("id")
+    _metadata_of = attrgetter("payload")
 
     def __init__(self, client: QdrantClient, name: str, **options: Unpack[AdapterOptions]) -> None:
         refuse_async(client.query_points, "client", "QdrantClient")
@@ -60,13 +55,10 @@ class DecayCollection(Adapter):
             points = self.client.query_points(
                 self.name, query=embedding, limit=depth, with_payload=True, **given
             ).points
-            rest = Rest.NOTHING if len(points) < depth else Rest.MORE
-            payloads, scores = [each.payload for each in points], [each.score for each in points]
-            return Fetched(points, payloads, scores, rest, id_of=attrgetter("id"))
+            return self._fetched(points, [point.score for point in points], len(points) >= depth)
 
         hits = retrieve(fetch, k=k, max_fetch=self._max_fetch, **options)
-        ids, payloads = [hit.item.id for hit in hits], [hit.item.payload for hit in hits]
-        self._record_hits(self._due_ids(ids, payloads, now), now)
+        self._record(self._due_ids([hit.item for hit in hits], now), now)
         return hits
 
     def _read_ids(self, ids: Any) -> list[Any]:
