@@ -14,7 +14,6 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from tempfile import TemporaryDirectory, gettempdir
-from types import SimpleNamespace
 from typing import Any, NamedTuple
 from unittest import mock
 
@@ -183,12 +182,15 @@ def on_mem0(provider, memories, resources):
     )
 
 
-def searches_of(adapter):
-    """Send a `DecayStore`'s searches, and none of its other reads, through one method."""
-    items = adapter._items
-    route = SimpleNamespace(batch=lambda ops: type(items).deepened(items, ops[0].limit).batch(ops))
-    items.deepened = lambda _: route
-    return route, "batch"
+class Searches:
+    """Sends a `DecayStore`'s searches, and none of its other reads, through one method."""
+
+    def __init__(self, items):
+        self._deepened = partial(type(items).deepened, items)
+        items.deepened = lambda _: self
+
+    def batch(self, ops):
+        return self._deepened(ops[0].limit).batch(ops)
 
 
 def on_langgraph(store, memories):
@@ -197,7 +199,7 @@ def on_langgraph(store, memories):
     return Filled(
         wrap=partial(langgraph.DecayStore, store),
         search=lambda adapter, n: adapter.search((), query=f"query {n}", refresh_ttl=False),
-        method=searches_of,
+        method=lambda adapter: (Searches(adapter._items), "batch"),
         rows_in=lambda results: len(results[0]),
         read=lambda: by_offset(partial(store.search, (), refresh_ttl=False)),
     )
