@@ -74,7 +74,7 @@ class _TableItems(Items, JsonTable):
 class SqliteItems(_TableItems):
     _PACKAGE = "langgraph-checkpoint-sqlite"
     _DIALECT = SQLITE
-    _TIMES = ("created_at || 'Z'", "updated_at || 'Z'")
+    _TIMES = ("replace(created_at, ' ', 'T') || 'Z'", "replace(updated_at, ' ', 'T') || 'Z'")
     _IS_WITHIN = "(prefix = ? OR prefix >= ? AND prefix < ?)"
 
     def distance(self) -> str | None:
