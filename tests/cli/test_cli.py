@@ -290,3 +290,15 @@ def test_mistakes_under_columns_are_not_told_in_python(db, run, tmp_path, column
 
 def test_config_hides_a_password_in_a_match(db, run):
     assert 'source = "db://ana:***@x"' in run("config", "--match", "source=db://ana:hunter2@x")[1]
+
+
+def test_the_sweep_s_settings_apply_to_a_store(db, run, tmp_path):
+    with Store.open("data") as store:
+        store.write("a", "text", [1, 0], tier="episodic", now=ago(100))
+    settings = tmp_path / "ebbing.toml"
+    for days, action in [(200, "keep"), (7, "evict")]:
+        settings.write_text(f'[database]\nstore = "data"\n[sweep]\nprotect_days = {days}\n')
+        assert len(json.loads(run("sweep", "--json")[1])["evict"]) == (action == "evict")
+        assert json.loads(run("explain", "a", "--json")[1])["action"] == action
+    settings.write_text('[database]\nstore = "data"\n[columns]\nsalience = false\n')
+    assert "keeps its own parameters and columns" in run("sweep")[1]

@@ -20,10 +20,10 @@ from ebbing.inputs.text import printable
 from ebbing.settings import Settings, as_toml, decay_section
 from ebbing.store import Store
 from ebbing.store.schema import FILE_NAME
+from ebbing.sweep.options import SweepOptions
 from ebbing.sweep.plan import SweepBraked
 
 OK, FAILED, BAD_USAGE, BRAKED, INTERRUPTED = 0, 1, 2, 3, 130
-_STORE_LIMITS = ("idle_days", "max_evict_fraction")
 _SHOWN_TEXT = 60
 
 
@@ -64,14 +64,10 @@ class Session:
         plain = Settings(
             decay=self.settings.decay, sweep=self.settings.sweep, database=self.settings.database
         )
-        if (
-            self.settings != plain
-            or self.database.keys() != {"store"}
-            or set(plain.sweep) - set(_STORE_LIMITS)
-        ):
+        if self.settings != plain or self.database.keys() != {"store"}:
             raise ValueError(
                 "a store keeps its own parameters and columns; of the settings, only "
-                f"[database] store and [sweep] {' and '.join(_STORE_LIMITS)} apply to it"
+                "[database] store and [sweep] apply to it"
             )
         if not Path(store, FILE_NAME).expanduser().is_file():
             raise FileNotFoundError(f"there is no store at {store}")
@@ -101,8 +97,9 @@ class Session:
         return BRAKED if plan.braked else OK
 
     def explain(self) -> int:
+        args, days = self.args, self.settings.sweep.get("protect_days", SweepOptions.protect_days)
         with self.backend() as backend:
-            decision = backend.explain(self.args.id, client=self.args.client, now=self.args.now)
+            decision = backend.explain(args.id, client=args.client, now=args.now, protect_days=days)
         self.show(decision.to_dict(), str(decision))
         return OK
 

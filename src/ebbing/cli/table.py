@@ -7,7 +7,6 @@ from typing import Any
 from ebbing.extras import needs
 from ebbing.settings import Settings
 from ebbing.sweep.decision import Decision
-from ebbing.sweep.options import SweepOptions
 from ebbing.sweep.plan import SweepPlan
 from ebbing.sweep.tombstones import Tombstone
 
@@ -18,7 +17,7 @@ class SqlTable:
             from ebbing.sql import calls
 
         self._sql = calls
-        self._settings = settings
+        self._params = settings.params
         self._where: dict[str, Any] = {
             "url_or_engine": url,
             "table": name,
@@ -27,20 +26,13 @@ class SqlTable:
         }
 
     def run_forget_sweep(self, **options: Any) -> SweepPlan:
-        return self._sql.sweep(**self._where, params=self._settings.params, **options)
+        return self._sql.sweep(**self._where, params=self._params, **options)
 
-    def explain(self, key: str, *, now: str | None, client: str) -> Decision:
-        return self._sql.explain(
-            **self._where,
-            id=self._id(key),
-            now=now,
-            params=self._settings.params,
-            protect_days=self._settings.sweep.get("protect_days", SweepOptions.protect_days),
-        )
+    def explain(self, key: str, *, client: str, **options: Any) -> Decision:
+        return self._sql.explain(**self._where, id=self._id(key), params=self._params, **options)
 
     def restore(self, key: str, *, now: str | None, client: str) -> bool:
-        params = self._settings.params
-        if len(self._sql.restore(**self._where, ids=[self._id(key)], now=now, params=params)):
+        if len(self._sql.restore(**self._where, ids=[self._id(key)], now=now, params=self._params)):
             return True
         self.explain(key, now=now, client=client)  # an id that is not there is an error
         return False
@@ -49,7 +41,7 @@ class SqlTable:
         return self._sql.tombstones(**self._where)
 
     def _id(self, text: str) -> Any:
-        if not isinstance(self._settings.columns.id, tuple):
+        if not isinstance(self._where["columns"].id, tuple):
             return text
         with suppress(ValueError):
             if isinstance(parts := json.loads(text), list):
