@@ -53,7 +53,7 @@ class Adapter:
 
     def __init__(
         self,
-        metadata: MetadataStore,
+        metadata_store: MetadataStore,
         *,
         decay: Decay = DecayTable(),
         columns: Columns = Columns(),
@@ -65,7 +65,7 @@ class Adapter:
     ) -> None:
         if not isinstance(record, bool):
             raise TypeError(f"record is {record!r}; it must be True or False")
-        self._metadata = metadata
+        self._metadata_store = metadata_store
         self._columns = self._with_own_fields(columns)
         self._params = params
         self._tiers = read_options(None, params, Columns(tier=self._columns.tier)).params.keys()
@@ -88,7 +88,7 @@ class Adapter:
         if columns.last_accessed_at is None:
             raise ValueError("recording an access needs the last_accessed_at field")
         instant = read_now(now, columns.unit, columns.zone)
-        counted = _accesses.record(self._metadata, self._read_ids(ids), columns, instant)
+        counted = _accesses.record(self._metadata_store, self._read_ids(ids), columns, instant)
         return read_ids(counted, "ids")
 
     def sweep(
@@ -126,7 +126,7 @@ class Adapter:
         require_hooks(on_evict, on_purge)
         options = self._sweep_options(now, params, columns, limits)
         backend = MetadataBackend(
-            self._metadata,
+            self._metadata_store,
             options,
             within=within,
             will_write=apply,
@@ -148,7 +148,7 @@ class Adapter:
         at least the default. Live memories and unknown ids are passed over.
         """
         options = self._sweep_options(now, params, columns, {})
-        backend = MetadataBackend(self._metadata, options, will_write=True)
+        backend = MetadataBackend(self._metadata_store, options, will_write=True)
         return restore(backend, self._read_ids(ids), options)
 
     def explain(
@@ -166,14 +166,14 @@ class Adapter:
         """
         options = self._sweep_options(now, params, columns, limits)
         (id,) = self._read_ids([id])
-        return explain(MetadataBackend(self._metadata, options), id, options)
+        return explain(MetadataBackend(self._metadata_store, options), id, options)
 
     def tombstones(self, *, within: Any = None) -> list[Tombstone]:
         """List the `id` and `evicted_at` of every tombstone, latest first. See `sweep`."""
         if self._columns.evicted_at is None:
             raise ValueError("listing tombstones needs the evicted_at field")
         options = self._sweep_options(None, None, None, {})
-        pages = MetadataBackend(self._metadata, options, within=within).pages()
+        pages = MetadataBackend(self._metadata_store, options, within=within).pages()
         return list_tombstones(pages, self._columns)
 
     def _read_ids(self, ids: Any) -> list[Any]:
@@ -231,7 +231,7 @@ class Adapter:
 
     def _record(self, ids: list[Any], now: Time | None = None) -> None:
         with self._never_failing():
-            _accesses.record(self._metadata, ids, self._columns, self._time_of_search(now))
+            _accesses.record(self._metadata_store, ids, self._columns, self._time_of_search(now))
 
     @contextmanager
     def _never_failing(self) -> Iterator[None]:
@@ -239,10 +239,10 @@ class Adapter:
         try:
             yield
         except Exception:  # noqa: BLE001
-            log.warning("%s: accesses were not recorded", self._metadata.name, exc_info=True)
+            log.warning("%s: accesses were not recorded", self._metadata_store.name, exc_info=True)
 
     def _time_of_search(self, now: Time | None) -> float:
-        """An access dated ahead of the clock would keep its memory, and block later accesses."""
+        """Never later than the clock, since an access in the future would block later ones."""
         return min(read_now(now, self._columns.unit, self._columns.zone), read_now(None))
 
 

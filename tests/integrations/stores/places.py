@@ -99,7 +99,7 @@ class Place:
 
     def wrap(self, **options):
         self.adapter = self._adapter(**options)
-        metadata = self.adapter._metadata
+        metadata = self.adapter._metadata_store
         pages = metadata.pages
 
         def pages_and_then_the_action(within):

@@ -67,4 +67,4 @@ class DecayCollection(Adapter):
     def _deleted(self, ids: list[str], metadatas: list[Any]) -> set[str]:
         """Chroma finds a row that is being deleted without its metadata, so look for it again."""
         bare = [id for id, metadata in zip(ids, metadatas, strict=True) if not metadata]
-        return set(bare) - {each.id for each in self._metadata.read(bare)} if bare else set()
+        return set(bare) - {each.id for each in self._metadata_store.read(bare)} if bare else set()

@@ -100,7 +100,7 @@ def _fetched(scored: list[tuple[Document, float]], depth: int, options: Keywords
         distance = options["distance"]
         if scores[0] < scores[-1] if distance is None else scores[0] > scores[-1]:
             raise reversed_scores(distance)
-    # A short page proves nothing, since some stores filter after their own cut.
+    # Fewer hits than were asked for may not be all: some stores filter after taking their best.
     rest = Rest.MORE if len(scored) >= depth else Rest.OUT_OF_REACH
     metadatas = [document.metadata for document in documents]
     return Fetched(documents, metadatas, scores, rest, id_of=attrgetter("id"))

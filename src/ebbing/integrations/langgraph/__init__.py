@@ -109,57 +109,59 @@ class DecayStore(Adapter, BaseStore):
         is_one = isinstance(ids, Item | str) or (isinstance(ids, tuple) and _is_id(ids))
         return list(map(_read_id, [ids] if is_one else ids))
 
-    async def _batch(self, ops: list[Op], io: Calls) -> list[Result]:
+    async def _batch(self, ops: list[Op], calls: Calls) -> list[Result]:
         """As in LangGraph's own stores, a batch's reads see none of its writes."""
         results: dict[int, Result] = {}
         for at, op in enumerate(ops):
             if isinstance(op, SearchOp):
-                results[at] = await self._search(op, io)
+                results[at] = await self._search(op, calls)
             elif isinstance(op, ListNamespacesOp):
-                results[at] = await self._list_namespaces(op, io)
+                results[at] = await self._list_namespaces(op, calls)
         if gets := {at: op for at, op in enumerate(ops) if isinstance(op, GetOp)}:
-            results.update(zip(gets, await self._get(list(gets.values()), io), strict=True))
+            results.update(zip(gets, await self._get(list(gets.values()), calls), strict=True))
         if others := [op for at, op in enumerate(ops) if at not in results]:
-            await self._put(cast("list[PutOp]", others), io)
+            await self._put(cast("list[PutOp]", others), calls)
         return [results.get(at) for at in range(len(ops))]
 
-    async def _get(self, ops: list[GetOp], io: Calls) -> list[Item | None]:
-        found = await io.batch(ops)
-        items = self._current(await io.with_notes(found), self._columns)
-        await self._record_items(items, io)
+    async def _get(self, ops: list[GetOp], calls: Calls) -> list[Item | None]:
+        found = await calls.batch(ops)
+        items = self._current(await calls.with_notes(found), self._columns)
+        await self._record_items(items, calls)
         by_id = {id_of(item): item for item in items}
         return [item and by_id.get(id_of(item)) for item in found]
 
-    async def _put(self, ops: list[PutOp], io: Calls) -> None:
+    async def _put(self, ops: list[PutOp], calls: Calls) -> None:
         """A new value replaces the old one, but keeps the accesses that were recorded in it."""
         accesses = {}
         gets = [
             GetOp(op.namespace, op.key, refresh_ttl=False) for op in ops if op.value is not None
         ]
         with self._never_failing():
-            for item in await io.with_notes(await io.batch(gets) if gets else []):
+            for item in await calls.with_notes(await calls.batch(gets) if gets else []):
                 if recorded := _accesses.recorded_in(item.value, self._columns):
                     accesses[id_of(item)] = recorded
         if isinstance(self._items, NotedItems):
             ops = ops + [drop_note((op.namespace, op.key)) for op in ops]
-        await io.batch(ops)
+        await calls.batch(ops)
         if accesses:
             with self._never_failing():
-                await io.call(partial(_accesses.carry_over, self._items, accesses, self._columns))
+                await calls.call(
+                    partial(_accesses.carry_over, self._items, accesses, self._columns)
+                )
 
-    async def _search(self, op: SearchOp, io: Calls) -> list[SearchItem]:
+    async def _search(self, op: SearchOp, calls: Calls) -> list[SearchItem]:
         wanted = op.offset + op.limit
         # Only what is returned may have its time to live refreshed.
         unrefreshing = op._replace(offset=0, refresh_ttl=False)
         is_ranked = op.query and getattr(self.store, "index_config", True)
-        items = await (self._ranked if is_ranked else self._listed)(unrefreshing, wanted, io)
+        items = await (self._ranked if is_ranked else self._listed)(unrefreshing, wanted, calls)
         items = items[op.offset : wanted]
         if items and op.refresh_ttl and self.store.supports_ttl:
-            await io.batch([GetOp(item.namespace, item.key) for item in items])
-        await self._record_items(items, io)
+            await calls.batch([GetOp(item.namespace, item.key) for item in items])
+        await self._record_items(items, calls)
         return items
 
-    async def _ranked(self, op: SearchOp, wanted: int, io: Calls) -> list[SearchItem]:
+    async def _ranked(self, op: SearchOp, wanted: int, calls: Calls) -> list[SearchItem]:
         distance = self._items.distance()
         limit = max(self._max_fetch, wanted)
         unscored: list[SearchItem] = []
@@ -169,8 +171,8 @@ class DecayStore(Adapter, BaseStore):
             nonlocal unscored, fetches
             # The store embeds the query anew for each fetch, so a second one goes all the way.
             depth, fetches = limit if fetches else depth, fetches + 1
-            (found,) = await io.batch([op._replace(limit=depth)], self._items.deepened(depth))
-            items = await io.with_notes(found)
+            (found,) = await calls.batch([op._replace(limit=depth)], self._items.deepened(depth))
+            items = await calls.with_notes(found)
             unscored = [item for item in items if item.score is None]
             items = [item for item in items if item.score is not None]
             scores = [item.score if distance is None else -item.score for item in items]
@@ -184,26 +186,26 @@ class DecayStore(Adapter, BaseStore):
         scored = [_scored(hit.item, hit.adjusted_similarity) for hit in hits]
         return scored + self._current(unscored, self._columns)
 
-    async def _listed(self, op: SearchOp, wanted: int, io: Calls) -> list[SearchItem]:
+    async def _listed(self, op: SearchOp, wanted: int, calls: Calls) -> list[SearchItem]:
         """With no scores to decay, keep the store's order."""
         depth = wanted
         while True:
-            (found,) = await io.batch([op._replace(limit=depth)])
-            items = self._current(await io.with_notes(found), self._columns)
+            (found,) = await calls.batch([op._replace(limit=depth)])
+            items = self._current(await calls.with_notes(found), self._columns)
             if len(items) >= wanted or len(found) < depth:
                 return items
             depth *= 4
 
-    async def _list_namespaces(self, op: ListNamespacesOp, io: Calls) -> Any:
+    async def _list_namespaces(self, op: ListNamespacesOp, calls: Calls) -> Any:
         if not isinstance(self._items, NotedItems):
-            return (await io.batch([op]))[0]
+            return (await calls.batch([op]))[0]
         end = op.offset + op.limit
-        (found,) = await io.batch([op._replace(offset=0, limit=end + 1)])
+        (found,) = await calls.batch([op._replace(offset=0, limit=end + 1)])
         return [namespace for namespace in found if namespace != NOTES][op.offset : end]
 
-    async def _record_items(self, items: list[Any], io: Calls) -> None:
+    async def _record_items(self, items: list[Any], calls: Calls) -> None:
         if due := self._due_ids(items):
-            await io.call(partial(self._record, due))
+            await calls.call(partial(self._record, due))
 
 
 def _scored(item: SearchItem, score: float) -> SearchItem:

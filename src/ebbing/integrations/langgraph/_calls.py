@@ -1,4 +1,4 @@
-"""The two ways to reach a LangGraph store, so that one coroutine serves `batch` and `abatch`."""
+"""Blocking and awaited calls to a LangGraph store, so one coroutine serves `batch` and `abatch`."""
 
 import asyncio
 from collections.abc import Callable, Coroutine, Iterable

@@ -51,7 +51,7 @@ class DecayMemory(Adapter):
         self._distance = chroma_distance(memory.vector_store.collection) if is_chroma else None
 
     def __getattr__(self, name: str) -> Any:
-        if name == "memory":  # while being copied
+        if name == "memory":  # it is not yet set while the object is being copied
             raise AttributeError(name)
         return getattr(self.memory, name)
 
@@ -72,7 +72,7 @@ class DecayMemory(Adapter):
         options, given = self._split_keywords(keywords)
         if show_expired:
             options["columns"] = self._unexpiring
-        # mem0 drops expired memories after its own cut, so that a short page would prove nothing.
+        # mem0 drops expired memories after taking its best, which would look like the store's end.
         given["show_expired"] = show_expired or self._columns.expires_at == _EXPIRY
         given["explain"] = explain or self._distance is not None
         embedded: dict[str, Any] = {}
@@ -107,7 +107,7 @@ class DecayMemory(Adapter):
             try:
                 results = self.memory.reranker.rerank(query, results, top_k)
             except Exception:  # noqa: BLE001 - as mem0 does
-                log.warning("%s: the reranker failed", self._metadata.name, exc_info=True)
+                log.warning("%s: the reranker failed", self._metadata_store.name, exc_info=True)
         return {"results": results}
 
     def get(self, memory_id: str) -> dict[str, Any] | None:

@@ -79,7 +79,7 @@ def _operations(edits: list[Edit]) -> Iterator[models.SetPayloadOperation]:
 
 
 def _unchanged_filter(edits: list[Edit], written: Mapping[Keys, Any]) -> models.Filter:
-    """Match the points that hold their expected values, but for those just `written`."""
+    """Match the points that still hold the expected values, or those `written` since."""
     each: list[models.Condition] = [
         models.Filter(
             must=[
