@@ -5,16 +5,10 @@ from numpy.typing import NDArray
 
 @final
 class Chunk:
-    @property
-    def rows(self) -> int: ...
-    @property
-    def first_row(self) -> int: ...
-    @property
-    def null_count(self) -> int:
-        """-1 if the nulls were not counted."""
-
-    @property
-    def buffer_count(self) -> int: ...
+    rows: int
+    first_row: int
+    null_count: int  # -1 if the nulls were not counted
+    buffer_count: int
     @property
     def dictionary(self) -> Chunk: ...
     def buffer(self, number: int, size: int, /) -> NDArray[np.uint8]:

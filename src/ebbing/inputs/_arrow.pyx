@@ -44,33 +44,23 @@ cdef class Chunk:
     cdef ArrowArray* array
     cdef ArrowArray owned  # An array that came from a stream is ours to release.
     cdef object owner
+    cdef readonly int64_t rows, first_row, null_count, buffer_count
 
     def __dealloc__(self):
         if self.owned.release != NULL:
             self.owned.release(&self.owned)
 
-    @property
-    def rows(self):
-        return self.array.length
-
-    @property
-    def first_row(self):
-        return self.array.offset
-
-    @property
-    def null_count(self):
-        return self.array.null_count
-
-    @property
-    def buffer_count(self):
-        return self.array.n_buffers
+    cdef Chunk describe(self, ArrowArray* array):
+        self.array, self.rows, self.first_row = array, array.length, array.offset
+        self.null_count, self.buffer_count = array.null_count, array.n_buffers
+        return self
 
     @property
     def dictionary(self):
         return borrowed(self.array.dictionary, self)
 
     def buffer(self, Py_ssize_t number, cnp.npy_intp size, /):
-        if number >= self.array.n_buffers or self.array.buffers[number] == NULL:
+        if not self.has_buffer(number):
             return cnp.PyArray_ZEROS(1, &size, cnp.NPY_UINT8, 0)
         cdef cnp.ndarray view = cnp.PyArray_SimpleNewFromData(
             1, &size, cnp.NPY_UINT8, <void*>self.array.buffers[number]
@@ -87,9 +77,8 @@ cdef Chunk borrowed(ArrowArray* array, owner):
     if array == NULL:
         raise ValueError("an Arrow column lacks the dictionary that its type promises")
     cdef Chunk chunk = Chunk.__new__(Chunk)
-    chunk.array = array
     chunk.owner = owner
-    return chunk
+    return chunk.describe(array)
 
 
 cdef tuple formats(ArrowSchema* schema):
@@ -129,8 +118,7 @@ def open_column(column, /):
     chunks = []
     while True:
         chunk = Chunk.__new__(Chunk)
-        chunk.array = &chunk.owned
-        check(stream, stream.get_next(stream, chunk.array))
+        check(stream, stream.get_next(stream, &chunk.owned))
         if chunk.owned.release == NULL:
             return (*kinds, chunks)
-        chunks.append(chunk)
+        chunks.append(chunk.describe(&chunk.owned))

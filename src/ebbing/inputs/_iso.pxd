@@ -1,7 +1,7 @@
 # Calendar arithmetic, and the one spelling of a time that programs write. Parsing that in place is
 # several times as fast as making a datetime of it. The standard library reads every other spelling.
 
-from libc.stdint cimport int64_t, uint8_t, uint64_t
+from libc.stdint cimport int64_t
 
 cdef struct Parsed:
     int64_t wall  # microseconds since 1970, on the clock that the text shows
@@ -25,45 +25,19 @@ cdef inline unsigned two_digits(const char* text) noexcept:
     return tens * 10 + ones if tens < 10 and ones < 10 else 10000
 
 
-cdef inline uint64_t word_of(const char* text) noexcept:
-    """Eight bytes, the first lowest. Compilers make one load of this."""
-    cdef const uint8_t* b = <const uint8_t*>text
-    return (
-        <uint64_t>b[0] | <uint64_t>b[1] << 8 | <uint64_t>b[2] << 16 | <uint64_t>b[3] << 24
-        | <uint64_t>b[4] << 32 | <uint64_t>b[5] << 40 | <uint64_t>b[6] << 48 | <uint64_t>b[7] << 56
-    )
-
-
-cdef inline bint match_eight(
-    const char* text, const char* lowest, const char* highest, uint64_t* pairs
-) noexcept:
-    """Whether each of 8 ASCII bytes lies between those of two patterns. If so, each byte of
-    `pairs` has the value of the two digits that start there."""
-    cdef uint64_t word = word_of(text), tops = 0x8080808080808080ULL
-    cdef uint64_t digits = (word | tops) - word_of(lowest)
-    cdef bint matches = digits & ((word_of(highest) | tops) - word) & tops == tops
-    digits &= ~tops
-    pairs[0] = digits * 10 + (digits >> 8)
-    return matches
-
-
-cdef inline unsigned pair_at(uint64_t pairs, int at) noexcept:
-    return <uint8_t>(pairs >> 8 * at)
-
-
 cdef inline bint parse_usual(const char* text, Py_ssize_t size, Parsed* out) noexcept:
     """Read YYYY-MM-DD[T ]HH:MM:SS[.fraction][Z|+HH:MM], which ends in a NUL, or return false."""
-    cdef uint64_t date, clock, fraction
     if size < 19 or not (
-        match_eight(text, "0000-00-", "9999-19-", &date)
+        text[4] == text[7] == ord("-")
         and (text[10] == ord("T") or text[10] == ord(" "))
-        and match_eight(text + 11, "00:00:00", "29:59:59", &clock)
+        and text[13] == text[16] == ord(":")
     ):
         return False
-    cdef unsigned year = pair_at(date, 0) * 100 + pair_at(date, 2), month = pair_at(date, 5)
-    cdef unsigned day = two_digits(text + 8)
-    cdef unsigned hour = pair_at(clock, 0), minute = pair_at(clock, 3), second = pair_at(clock, 6)
-    if not (year >= 1 and 1 <= month <= 12 and hour < 24):
+    cdef unsigned year = two_digits(text) * 100 + two_digits(text + 2)
+    cdef unsigned month = two_digits(text + 5), day = two_digits(text + 8)
+    cdef unsigned hour = two_digits(text + 11), minute = two_digits(text + 14)
+    cdef unsigned second = two_digits(text + 17)
+    if not (1 <= year <= 9999 and 1 <= month <= 12 and hour < 24 and minute < 60 and second < 60):
         return False
     cdef int64_t days = days_since_1970(year, month, day)
     if day == 0 or day > 28 and days >= days_since_1970(year + month // 12, month % 12 + 1, 1):
@@ -72,12 +46,7 @@ cdef inline bint parse_usual(const char* text, Py_ssize_t size, Parsed* out) noe
 
     cdef Py_ssize_t at = 19
     cdef int micros = 100000
-    if size >= 26 and match_eight(text + 18, "0.000000", "9.999999", &fraction):
-        out.wall += pair_at(fraction, 2) * 10000 + pair_at(fraction, 4) * 100 + pair_at(fraction, 6)
-        at = 26
-        while ord("0") <= text[at] <= ord("9"):
-            at += 1
-    elif text[at] == ord(".") and ord("0") <= text[at + 1] <= ord("9"):
+    if text[at] == ord(".") and ord("0") <= text[at + 1] <= ord("9"):
         at += 1
         while ord("0") <= text[at] <= ord("9"):
             out.wall += (text[at] - ord("0")) * micros

@@ -9,9 +9,8 @@ from cpython.object cimport PyObject
 from cpython.ref cimport Py_INCREF, Py_XDECREF
 from cpython.unicode cimport PyUnicode_DecodeUTF8, PyUnicode_GET_LENGTH
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
-from libc.string cimport memcpy
+from libc.string cimport memcmp, memcpy
 
-from ebbing.inputs._lists cimport holds
 from ebbing.inputs._text cimport PyUnicode_DATA, PyUnicode_IS_COMPACT_ASCII, is_folded
 
 from ebbing.kernels.interface import Names
@@ -58,16 +57,6 @@ cdef inline Slot key_of(const char* data, Py_ssize_t size) noexcept:
     return Slot(0, 0, data, 0, 0)
 
 
-cdef inline bint same_middle(const char* a, const char* b, Py_ssize_t size) noexcept:
-    """Compare all but the first and last 8 bytes, from both ends at once."""
-    cdef Py_ssize_t low = 8, high = size - 16
-    while low < high + 8:
-        if (load(a + low, 8) ^ load(b + low, 8)) | (load(a + high, 8) ^ load(b + high, 8)):
-            return False
-        low, high = low + 8, high - 8
-    return True
-
-
 @cython.final
 @cython.no_gc
 cdef class Encoder:
@@ -91,7 +80,7 @@ cdef class Encoder:
         cdef Slot* slot = self.slots + at
         while slot.code and not (
             (slot.head == key.head) & (slot.tail == key.tail) & (slot.size == key.size)
-            and same_middle(slot.data, key.data, key.size)
+            and (key.size <= 16 or memcmp(slot.data, key.data, key.size) == 0)
         ):
             at = (at + 1) % SLOTS
             slot = self.slots + at
@@ -151,31 +140,21 @@ cdef class Encoder:
         return result
 
     def encode_fixed_width(self, cnp.ndarray values, /):
-        cdef Py_ssize_t row = 0, rows = len(values), size = cnp.PyArray_ITEMSIZE(values)
+        cdef Py_ssize_t row, rows = len(values), size = cnp.PyArray_ITEMSIZE(values)
         cdef Py_ssize_t stride = cnp.PyArray_STRIDE(values, 0)
         cdef cnp.ndarray result = new_codes(rows)
         cdef int32_t* out = <int32_t*>cnp.PyArray_DATA(result)
         cdef const char* data = cnp.PyArray_BYTES(values)
         cdef Slot key
-        while (row := self.encode_known(data, stride, size, row, rows, out)) < rows:
+        cdef Slot* slot
+        for row in range(rows):
             key = key_of(data + row * stride, size)
-            out[row] = self.remember(self.find(key), key, values.item(row), values)
-            row += 1
+            slot = self.find(key)
+            if slot.code:
+                out[row] = slot.code - 1
+            else:
+                out[row] = self.remember(slot, key, values.item(row), values)
         return result
-
-    cdef Py_ssize_t encode_known(
-        self, const char* data, Py_ssize_t stride, Py_ssize_t size,
-        Py_ssize_t start, Py_ssize_t stop, int32_t* out,
-    ) noexcept:
-        """Encode rows up to the first that has no slot, and return that row."""
-        cdef Py_ssize_t row
-        cdef int32_t code
-        for row in range(start, stop):
-            code = self.find(key_of(data + row * stride, size)).code
-            if not code:
-                return row
-            out[row] = code - 1
-        return stop
 
     def encode_arrow_text(
         self, Py_ssize_t rows, int offset_size, list buffers, Py_ssize_t first_row, /
@@ -211,15 +190,7 @@ cdef class Encoder:
 
 
 cpdef tuple normalize_names(list labels, clean):
-    cdef Py_ssize_t row
-    return tuple([
-        "" if holds(labels, row, None) else normalized(labels[row], clean)
-        for row in range(len(labels))
-    ])
-
-
-cdef inline normalized(label, clean):
-    return label if is_folded(label) else clean(label)
+    return tuple([label if is_folded(label) else clean(label) for label in labels])
 
 
 def encode_names(list values, clean, /):

@@ -1,4 +1,4 @@
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Self, final
 
 @final
@@ -21,13 +21,5 @@ def fields_of(record: Any, /) -> dict[Any, Any]:
 
 def own_names(records: list[Any], /) -> dict[Any, bool]:
     """Return the names of the records' fields, and whether each may hold further fields."""
-
-def possibly_absent(
-    fields: tuple[str, ...], found: dict[str, Any], required: Container[str], /
-) -> list[str]:
-    """Return the required fields that were not found, or whose first value is an `Unreadable`."""
-
-def first_unreadable(values: Sequence[Any], /) -> int:
-    """Return the first row that holds an `Unreadable`, or -1."""
 
 def transpose(rows: list[Any], width: int, /) -> list[list[Any]]: ...

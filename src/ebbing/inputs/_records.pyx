@@ -4,10 +4,7 @@
 
 cimport cython
 from cpython.dict cimport PyDict_CheckExact, PyDict_Next
-from cpython.list cimport PyList_New
-from cpython.object cimport PyObject, PyTypeObject
-from cpython.ref cimport Py_INCREF, Py_XDECREF
-from cpython.sequence cimport PySequence_Fast, PySequence_Fast_ITEMS
+from cpython.object cimport PyObject
 from cpython.unicode cimport PyUnicode_GET_LENGTH
 from libc.stdint cimport uint32_t
 
@@ -26,7 +23,6 @@ cdef enum:
     UNWANTED = -2
     RESPELLED = -3
     REMEMBERED = 32
-    MAX_NAMES = 48
 
 
 @cython.final
@@ -37,8 +33,7 @@ cdef class Reading:
 
     cdef Py_ssize_t row
     cdef Py_ssize_t rows
-    cdef list columns  # None until a name's first value, then a list that has gaps
-    cdef PyObject** cells[MAX_NAMES]  # the memory of each of those lists
+    cdef list columns  # None until a name's first value
     # These are the first dict's keys, and the column of each. Most other rows have the same keys
     # in the same order, and so need no lookup.
     cdef PyObject* keys[REMEMBERED]
@@ -47,35 +42,13 @@ cdef class Reading:
     cdef list held_keys
     cdef set seen  # every key that the records have, or None if nobody asked
 
+    @cython.boundscheck(False)  # These lists are our own.
     cdef inline int put(self, Py_ssize_t at, value) except -1:
-        if self.cells[at] == NULL:
-            return self.put_first(at, value)
-        cdef PyObject** cell = self.cells[at] + self.row
-        cdef PyObject* earlier = cell[0]
-        Py_INCREF(value)
-        cell[0] = <PyObject*>value
-        Py_XDECREF(earlier)
+        if self.columns[at] is None:
+            _held = value  # It may be borrowed, and making a list can run the garbage collector.
+            self.columns[at] = [None] * self.rows
+        (<list>self.columns[at])[self.row] = value
         return 0
-
-    cdef int put_first(self, Py_ssize_t at, value) except -1:
-        held = value  # It may be borrowed, and making a list can run the garbage collector.
-        column = self.columns[at] = PyList_New(self.rows)
-        self.cells[at] = PySequence_Fast_ITEMS(column)
-        Py_INCREF(held)
-        self.cells[at][self.row] = <PyObject*>held
-        return 0
-
-    cdef list column(self, Py_ssize_t at):
-        """Return a finished column with None in its gaps, or None if no record has the name."""
-        cdef PyObject** cells = self.cells[at]
-        cdef Py_ssize_t row
-        if cells == NULL:
-            return None if self.rows else []
-        for row in range(self.rows):
-            if cells[row] == NULL:
-                Py_INCREF(None)
-                cells[row] = <PyObject*>None
-        return self.columns[at]
 
 
 @cython.final
@@ -133,8 +106,6 @@ cdef class StepFinder:
 
     def __cinit__(self, dict paths):
         self.names = list(dict.fromkeys([path[0] for path in paths.values()]))
-        if len(self.names) > MAX_NAMES:
-            raise ValueError(f"a Finder follows at most {MAX_NAMES} names")
         self.endings, self.inner, self.exact, self.folded = [], [], {}, {}
         for at, name in enumerate(self.names):
             rests = {number: path[1:] for number, path in paths.items() if path[0] == name}
@@ -149,9 +120,9 @@ cdef class StepFinder:
 
     cdef int collect(self, list records, list by_path, set seen, str prefix) except -1:
         cdef Reading reading = Reading.__new__(Reading)
-        reading.rows, reading.columns = len(records), [None] * len(self.names)
+        reading.rows, reading.columns = len(records), [None if records else []] * len(self.names)
         reading.held_keys = []
-        reading.seen = None if seen is None else set()
+        reading.seen = set() if prefix and seen is not None else seen
         cdef dict broken = {}, layouts = {}
         cdef Layout layout = None
         cdef Py_ssize_t row, at
@@ -172,14 +143,14 @@ cdef class StepFinder:
                             reading.seen.update(layout.kind.properties)
                 self.read_object(record, layout, reading)
 
-        if seen is not None:
+        if reading.seen is not seen:
             seen.update([prefix + key for key in reading.seen if isinstance(key, str)])
         for at in range(len(self.names)):
             if broken:  # A broken row may hide any field.
                 for row, record in broken.items():
                     reading.row = row
                     reading.put(at, record)
-            if (values := reading.column(at)) is not None:
+            if (values := reading.columns[at]) is not None:
                 for number in <list>self.endings[at]:
                     by_path[number] = values
                 if self.inner[at] is not None:
@@ -196,13 +167,10 @@ cdef class StepFinder:
             for position in range(len(<dict>record)):
                 if not PyDict_Next(record, &cursor, &key, &borrowed):
                     break
-                if position < known and reading.keys[position] == key:
-                    at = reading.column_of_key[position]
-                elif known and not self.may_want(<object>key):
-                    if reading.seen is not None:  # The key is plain text, so no Python code runs.
-                        reading.seen.add(<object>key)
-                    continue
-                elif position < known and is_same_text(<object>key, <object>reading.keys[position]):
+                if position < known and (
+                    reading.keys[position] == key
+                    or is_same_text(<object>key, <object>reading.keys[position])
+                ):
                     at = reading.column_of_key[position]
                 else:
                     # A key's own methods may run, and empty the dict.
@@ -302,13 +270,13 @@ def fields_of(record, /):
 
 def own_names(list records, /):
     cdef dict names = {}
-    cdef list recent = []
     cdef RecordClass kind = None
     for record in records:
         if isinstance(record, (str, bytes)):
             record = unreadable.parse_json(record) if may_hold_fields(record) else None
         if PyDict_CheckExact(record):
-            note_keys(names, record, recent, False)
+            for key, value in (<dict>record).items():
+                note(names, key, may_hold_fields(value))
         elif record is not None and type(record) is not Unreadable:
             if kind is None or kind.cls is not type(record):
                 kind = _record_class.describe(type(record))
@@ -318,26 +286,9 @@ def own_names(list records, /):
                 for key, value in enumerate(record):
                     note(names, key, not isinstance(value, (list, float)))
             else:
-                note_keys(names, kind.values(record), recent, not kind.has_keys)
+                for key, value in fields_of(record).items():
+                    note(names, key, may_hold_fields(value))
     return names
-
-
-cdef inline int note_keys(dict names, record, list recent, bint are_attributes) except -1:
-    """Note a dict's keys. `recent` has the last key noted at each position, to skip repeats."""
-    cdef Py_ssize_t position = 0
-    cdef bint is_nested
-    for key, value in (<dict>record).items():
-        is_nested = may_hold_fields(value)
-        if is_nested or position >= len(recent) or not is_same_text(key, recent[position]):
-            if are_attributes and str(key).startswith("_"):
-                continue
-            note(names, key, is_nested)
-            if position < len(recent):
-                recent[position] = key
-            else:
-                recent.append(key)
-        position += 1
-    return 0
 
 
 cdef inline int note(dict names, key, bint is_nested) except -1:
@@ -356,32 +307,6 @@ cdef inline bint may_hold_fields(value) except -1:
         if letter not in ' \t\r\n\ufeff"\\':
             return letter == "{"
     return False
-
-
-def possibly_absent(tuple fields, dict found, required, /):
-    return [
-        field
-        for field in fields
-        if (field not in found or starts_unreadable(found[field])) and field in required
-    ]
-
-
-cdef bint starts_unreadable(column) except -1:
-    if type(column) is list:
-        for value in <list>column:
-            if value is not None:
-                return type(value) is Unreadable
-    return False
-
-
-def first_unreadable(values, /):
-    cdef Py_ssize_t row
-    values = PySequence_Fast(values, "values must be a sequence")
-    with cython.critical_section(values):
-        for row in range(len(values)):
-            if PySequence_Fast_ITEMS(values)[row].ob_type == <PyTypeObject*>Unreadable:
-                return row
-    return -1
 
 
 def transpose(list rows, Py_ssize_t width, /):

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from ebbing.inputs.column import Coded, ColumnData, dtype_of, is_null, to_array, to_floats, to_list
 from ebbing.inputs.containers import as_column
 from ebbing.inputs.errors import located
+from ebbing.inputs.unreadable import Unreadable
 
 
 def read_ids(column: ColumnData, name: str) -> NDArray[Any]:
@@ -30,7 +31,7 @@ def read_ids(column: ColumnData, name: str) -> NDArray[Any]:
             pass
     if kinds != {str}:
         for row, value in enumerate(values):
-            if is_null(value):
+            if is_null(value) or isinstance(value, Unreadable):
                 raise ValueError(f"{located(name, row, value)}; every row needs an id")
     return np.fromiter(values, object, len(values))
 

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ebbing.inputs._records import Finder, first_unreadable, own_names, possibly_absent
+from ebbing.inputs._records import Finder, own_names
 from ebbing.inputs.absent import AbsentFields
 from ebbing.inputs.column import Coded, ColumnData, fill_nulls, is_null, shared_length, to_list
 from ebbing.inputs.containers import column_or_none
 from ebbing.inputs.documents import matching_keys
-from ebbing.inputs.errors import listed, located
+from ebbing.inputs.errors import listed
 from ebbing.inputs.fields import Columns, Path, Wanted, possible_paths
 from ebbing.inputs.hints import Table
 from ebbing.inputs.names import TypeCodes
@@ -163,13 +163,14 @@ def find_fields(
             column = find_field(table, getattr(columns, field), field)
             if column is not None:
                 found[field] = column
-    if "id" in found and isinstance(found["id"], list):
-        _refuse_unreadable(found["id"], "id")
-    if doubtful := possibly_absent(wanted.fields, found, required):
-        if not len(table):
-            return found | {field: [] for field in doubtful}
-        if absent := [f for f in doubtful if _is_absent(f, found.get(f), table, columns)]:
+    if absent := [
+        field
+        for field in wanted.fields
+        if field in required and _is_absent(field, found.get(field), table, columns)
+    ]:
+        if len(table):
             raise AbsentFields(absent, columns, table.names())
+        found.update({field: [] for field in absent})
     return found
 
 
@@ -180,9 +181,7 @@ def find_field(table: Records | Frame, place: Any, field: str) -> ColumnData | N
         lists = [to_list(part) for part in parts if part is not None]
         if len(lists) < len(parts):
             return None
-        for values in lists:
-            _refuse_unreadable(values, field)
-        return [None if any(map(is_null, key)) else key for key in zip(*lists, strict=True)]
+        return [_whole_id(key) for key in zip(*lists, strict=True)]
     if paths := possible_paths(place, field):
         return table.find(Wanted.one_field(field, *paths)).get(field)
     return list(map(place, table.rows(range(len(table)))))
@@ -206,11 +205,16 @@ def _is_absent(
     field: str, column: ColumnData | None, table: Records | Frame, columns: Columns
 ) -> bool:
     """Whether no row has a field, leaving aside rows of broken JSON, which may hide any field."""
-    if column is None:
-        return True
+    if not isinstance(column, list):
+        return column is None
+    for first in column:
+        if first is not None:
+            break
+    if not column or not isinstance(first, Unreadable):
+        return False
     readable = [
         row
-        for row, value in enumerate(to_list(column))
+        for row, value in enumerate(column)
         if value is AMBIGUOUS or not isinstance(value, Unreadable)
     ]
     if not readable or field not in columns.paths:
@@ -218,9 +222,9 @@ def _is_absent(
     return field not in Records(table.rows(readable)).find(columns.wanted((field,)))
 
 
-def _refuse_unreadable(ids: list[Any], field: str) -> None:
-    if (row := first_unreadable(ids)) >= 0:
-        raise ValueError(f"{located(field, row, ids[row])}; every row needs an id")
+def _whole_id(parts: tuple[Any, ...]) -> Any:
+    """Return an id of several parts or, if one is null or unreadable, that part, to be refused."""
+    return next((part for part in parts if is_null(part) or isinstance(part, Unreadable)), parts)
 
 
 def _names(records: list[Any], depth: int) -> list[Any]:

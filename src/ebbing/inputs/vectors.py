@@ -10,15 +10,9 @@ from ebbing.inputs.numbers import read_numbers
 from ebbing.inputs.parameters import read_choice, read_count
 from ebbing.kernels.interface import MAX_DIM
 
-_METRICS = ("cosine", "dot")
-
 
 def read_metric(metric: Any) -> str:
-    return (
-        metric
-        if type(metric) is str and metric in _METRICS
-        else read_choice(metric, "metric", _METRICS)
-    )
+    return read_choice(metric, "metric", ("cosine", "dot"))
 
 
 def read_dim(dim: Any, name: str = "dim") -> int:
