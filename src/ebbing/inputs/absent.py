@@ -8,9 +8,8 @@ from ebbing.inputs.errors import listed
 from ebbing.inputs.fields import Columns
 from ebbing.inputs.near_miss import near_miss, unclaimed
 
-_ADD_EVICTED_AT = "give the rows a new field of that name, null in every one"
 
-
+@dataclasses.dataclass(eq=False)
 class AbsentFields(ValueError):
     """Some fields that a call uses are in no row.
 
@@ -18,32 +17,23 @@ class AbsentFields(ValueError):
     the names whose values are known to fit a field, and these are proposed before any other.
     """
 
-    def __init__(
-        self,
-        absent: list[str],
-        columns: Columns,
-        names: Sequence[Any],
-        add_evicted_at: str = _ADD_EVICTED_AT,
-        near_misses: Mapping[str, str] | None = None,
-    ) -> None:
-        super().__init__(absent, columns, names, add_evicted_at, near_misses)
-        self._absent = absent
-        self._columns = columns
-        self._names = names
-        self._near_misses = near_misses or {}
-        self._add_evicted_at = add_evicted_at
+    absent: list[str]
+    columns: Columns
+    names: Sequence[Any]
+    add_evicted_at: str = "give the rows a new field of that name, null in every one"
+    near_misses: Mapping[str, str] = dataclasses.field(default_factory=dict)
 
     def guesses(self) -> dict[str, Any]:
         """Return the name to try for each field, or "..." where there is none."""
         from difflib import get_close_matches  # slow to import
 
-        spare = unclaimed(self._names, self._columns)
+        spare = unclaimed(self.names, self.columns)
         # A sweep deletes the rows in which evicted_at is set, so no guess at it is safe.
         return {
-            field: self._near_misses.get(field)
-            or near_miss(str(getattr(self._columns, field)), spare)
+            field: self.near_misses.get(field)
+            or near_miss(str(getattr(self.columns, field)), spare)
             or next(iter(get_close_matches(field, spare, 1)), "...")
-            for field in self._absent
+            for field in self.absent
             if field != "evicted_at"
         }
 
@@ -53,23 +43,23 @@ class AbsentFields(ValueError):
         `how_to_name` tells the reader how to apply `guesses`, and `nothing` is how they write None.
         """
         looked_for = [
-            f"{field} (looked for {getattr(self._columns, field)!r})" for field in self._absent
+            f"{field} (looked for {getattr(self.columns, field)!r})" for field in self.absent
         ]
         sentences = [
             f"no row has: {', '.join(looked_for)}",
-            f"The fields there are: {listed(self._names)}",
+            f"The fields there are: {listed(self.names)}",
         ]
-        if self._absent != ["evicted_at"]:
+        if self.absent != ["evicted_at"]:
             sentences.append(
                 f"{how_to_name}, with {nothing} for a field that really does not exist"
             )
-        if "evicted_at" in self._absent:
+        if "evicted_at" in self.absent:
             sentences.append(
                 "evicted_at marks the rows that a sweep will delete, so it must be a field of its "
-                f"own: {self._add_evicted_at}. To do without tombstones, set it to {nothing}"
+                f"own: {self.add_evicted_at}. To do without tombstones, set it to {nothing}"
             )
         return ". ".join(sentences)
 
     def __str__(self) -> str:
-        named = dataclasses.replace(self._columns, **self.guesses())
+        named = dataclasses.replace(self.columns, **self.guesses())
         return self.message(f"Pass columns={named!r}", nothing="None")

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable, Mapping, Sequence
 from datetime import UTC, tzinfo
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 from ebbing.inputs._records import Finder
 from ebbing.inputs.parameters import Parameters, read_choice, read_keys
@@ -20,23 +20,20 @@ Path: TypeAlias = tuple[str | int, ...]
 MAX_STEPS = 32
 
 
-class Wanted(NamedTuple):
+class Wanted:
     """Some fields, made ready to be looked for in any table."""
 
-    fields: tuple[str, ...]
-    paths: Mapping[str, Sequence[Path]]
-    finder: Finder
-    indirect: tuple[str, ...]  # the fields with no path: functions, and ids of several parts
-
-    @staticmethod
-    def along(paths: Mapping[str, Sequence[Path]]) -> "Wanted":
-        indirect = tuple(field for field in paths if not paths[field])
-        return Wanted(tuple(paths), paths, Finder(paths), indirect)
+    def __init__(self, paths: Mapping[str, Sequence[Path]]) -> None:
+        self.fields = tuple(paths)
+        self.paths = paths
+        self.finder = Finder(paths)
+        # These have no path: they are functions, or ids of several parts.
+        self.indirect = tuple(field for field in paths if not paths[field])
 
     @staticmethod
     @lru_cache(256)
     def one_field(field: str, *paths: Path) -> "Wanted":
-        return Wanted.along({field: paths})
+        return Wanted({field: paths})
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, repr=False)
@@ -93,8 +90,8 @@ class Columns(Parameters):
         if isinstance(places["id"], tuple | list):
             self._set(id=_read_parts(places.pop("id")))
         for field, place in places.items():
-            if path := path_of(place, field):
-                paths[field] = path
+            if possible := possible_paths(place, field):
+                paths[field] = possible[0]
         zone = read_zone(self.tz)
         self._set(unit=read_unit(self.unit), tz=zone, zone=zone, paths=paths, _wanted={})
         every_path = [path for field in paths for path in self.paths_to(field)]
@@ -133,7 +130,7 @@ class Columns(Parameters):
         """Return those of `fields` that are not None, ready to be looked for in a table."""
         if (wanted := self._wanted.get(fields)) is None:
             paths = {f: self.paths_to(f) for f in fields if getattr(self, f) is not None}
-            wanted = self._wanted[fields] = Wanted.along(paths)
+            wanted = self._wanted[fields] = Wanted(paths)
         return wanted
 
     def __repr__(self) -> str:
@@ -146,32 +143,28 @@ _SETTINGS = {"unit", "tz"}
 FIELDS = tuple(field.name for field in dataclasses.fields(Columns) if field.name not in _SETTINGS)
 
 
-def path_of(place: object, field: str) -> Path | None:
-    """Return the steps to a field, or None for a function and for no field."""
+def possible_paths(place: object, field: str) -> list[Path]:
+    """Return the paths that a place may mean, since its dots may be part of one name.
+
+    A function has none, and nor has None.
+    """
     if isinstance(place, str) and place:
         if place.count(".") >= MAX_STEPS:
             raise ValueError(f"{field} is a path of over {MAX_STEPS} steps, which is the limit")
-        return tuple(sys.intern(step) for step in place.split("."))
+        steps = tuple(sys.intern(step) for step in place.split("."))
+        return [steps, (place,)] if steps[1:] else [steps]
     if type(place) is int:
-        return (place,)
+        return [(place,)]
     if place is None or callable(place):
-        return None
-    raise TypeError(f"{field} is {place!r}; it must be a name, a position, a function or None")
-
-
-def possible_paths(place: Any, field: str) -> list[Path]:
-    """Return the paths that a place may mean, since its dots may be part of one name."""
-    path = path_of(place, field)
-    if path is None:
         return []
-    return [path, (place,)] if path[1:] else [path]
+    raise TypeError(f"{field} is {place!r}; it must be a name, a position, a function or None")
 
 
 def _read_parts(parts: Any) -> tuple[Place, ...]:
     if not parts or None in parts:
         raise ValueError(f"id is {parts!r}; it must list one place or more, and no None")
     for part in parts:
-        path_of(part, "id")
+        possible_paths(part, "id")
     return tuple(parts)
 
 
