@@ -78,8 +78,17 @@ def test_a_default_of_false_or_0_does_not_outweigh_a_near_miss():
     assert list(plan({"accessCount": 5}).skipped) == [1]
 
 
-def test_a_field_that_is_set_is_believed():
-    assert list(plan({"last_updated": LATELY}).evict) == [0, 1, 2]
+@pytest.mark.parametrize("container", CONTAINERS)
+def test_a_row_is_skipped_while_a_near_miss_is_later_or_higher_than_its_field(container):
+    found = plan({"access_count": 1, "accessCount": 50}, container)
+    assert (list(found.evict), list(found.skipped)) == ([0, 2], [1])
+    assert "access_count is 1, but 'accessCount' is 50" in str(found.explain(1))
+    assert list(plan({"last_updated": LATELY}, container).skipped) == [1]
+
+
+def test_a_field_is_believed_if_it_says_as_much_as_its_near_miss():
+    assert list(plan({"updated_at": ago(400), "last_updated": ago(500)}).evict) == [0, 1, 2]
+    assert list(plan({"access_count": 2, "accessCount": 2}).skipped) == []
     assert plan({"pinned": True, "is_pinned": True}).explain(1).cause == "pinned"
 
 

@@ -9,7 +9,6 @@ from functools import lru_cache
 from typing import Any, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ebbing.inputs.column import ColumnData, to_floats, to_objects
 from ebbing.inputs.fields import Columns
@@ -17,7 +16,8 @@ from ebbing.inputs.flags import read_flags
 from ebbing.inputs.numbers import read_number_field
 from ebbing.inputs.text import fold_text
 from ebbing.inputs.times import instants_of
-from ebbing.inputs.unreadable import UnderNearMiss
+from ebbing.inputs.unreadable import UnderNearMiss, Unreadable
+from ebbing.kernels.interface import Floats
 from ebbing.kernels.sweep_fields import FIELDS, Kind
 
 # If a sweep missed the value of one of these, it could evict a row that it should keep.
@@ -39,24 +39,20 @@ _SHORTEST_WITH_CHANGED_LETTER = 5
 Found = TypeVar("Found", dict[str, ColumnData], dict[str, list[Any]])
 
 
-def near_misses(name: str, names: Iterable[Any]) -> list[str]:
+def near_misses(name: str, names: Collection[Any]) -> list[str]:
     """Return those of `names` that may have been meant for `name`, the likeliest first.
 
     `is_pinned`, `Pin` and `pined` are near misses for `pinned`; `Type` and `memory_type` are for
     `type`, but `file_type` is not. Of a dotted path, the last step is compared.
     """
-    others = [other for other in names if isinstance(other, str)]
     parent, stem = _parent(name), _stem(name)
-    # One slip leaves the start or the end of a stem intact, and that is far cheaper to test.
-    start, end = stem[:2], stem[-2:]
-    alike = [other for other in others if start in (folded := other.casefold()) or end in folded]
-    near = [other for other in alike if _is_one_slip(stem, _stem(other))]
-    if parent in others:  # The path leads into a dict on purpose, past what lies outside it.
-        near = [other for other in near if "." in other and not _is_above(other, parent)]
+    near = [other for other in _spelled_like([name], names) if _is_one_slip(stem, _stem(other))]
+    if parent in names:  # The path leads into a dict on purpose, past what lies outside it.
+        near = [n for n in near if "." in n and not parent.startswith(f"{_parent(n)}.")]
     return sorted(near, key=lambda other: (_stem(other) != stem, _parent(other) != parent))
 
 
-def near_miss(name: str, names: Iterable[Any]) -> str | None:
+def near_miss(name: str, names: Collection[Any]) -> str | None:
     return next(iter(near_misses(name, names)), None)
 
 
@@ -74,15 +70,15 @@ def near_misses_by_field(
 
     `names` are those of columns or keys, with dots between the steps of a nested one.
     """
-    spare = unclaimed(names, columns)
+    places = {field: getattr(columns, field) for field in fields if field in PROTECTING_FIELDS}
+    places = {field: place for field, place in places.items() if isinstance(place, str)}
+    spare = unclaimed(_spelled_like(places.values(), names), columns) if places else []
     by_field = {}
-    for field in fields:
-        place = getattr(columns, field) if field in PROTECTING_FIELDS else None
-        if isinstance(place, str) and (near := near_misses(place, spare)):
-            dotted = [".".join(map(str, path)) for path in columns.paths_to(field)]
-            parents = {fold_text(_parent(name)) for name in dotted}
-            if beside := sorted(name for name in near if fold_text(_parent(name)) in parents):
-                by_field[field] = beside
+    for field, place in places.items():
+        parents = {fold_text(_parent(".".join(map(str, path)))) for path in columns.paths_to(field)}
+        near = near_misses(place, spare)
+        if beside := sorted(name for name in near if fold_text(_parent(name)) in parents):
+            by_field[field] = beside
     return by_field
 
 
@@ -92,49 +88,50 @@ def mark_near_misses(
     values_by_name: Mapping[str, ColumnData],
     columns: Columns,
 ) -> None:
-    """Make a field unreadable in each row that leaves it unset and sets a near miss for it.
+    """Make a field unreadable in each row where a near miss would protect more than it does.
 
     `by_field` comes from `near_misses_by_field`, and `values_by_name` has a column for each near
     miss. A sweep then skips those rows, and gives the reason.
     """
     for field, names in by_field.items():
         for name in names:
-            is_marked = could_be(field, values_by_name[name], columns)
-            if field in found:
-                is_marked &= _is_unset(field, found[field], columns)
-            if is_marked.any():
-                others = to_objects(values_by_name[name])
-                own = list(to_objects(found[field])) if field in found else [None] * len(others)
-                for row in np.flatnonzero(is_marked).tolist():
-                    own[row] = UnderNearMiss(name, others[row])
-                found[field] = own
+            theirs = _weights(field, values_by_name[name], columns)
+            if np.isnan(theirs).all():
+                continue
+            own = found.get(field, [None] * len(theirs))
+            # A comparison with NaN is false, so any weight outweighs a field that is not set.
+            is_outweighed = ~np.isnan(theirs) & ~(_weights(field, own, columns) >= theirs)
+            if is_outweighed.any():
+                values, others = list(to_objects(own)), to_objects(values_by_name[name])
+                for row in np.flatnonzero(is_outweighed).tolist():
+                    if not isinstance(values[row], Unreadable):
+                        values[row] = UnderNearMiss(values[row], name, others[row])
+                found[field] = values
 
 
-def could_be(field: str, column: ColumnData, columns: Columns) -> NDArray[np.bool_]:
-    """Tell which rows of a near miss hold a value that would have set the field.
+def could_be(field: str, column: ColumnData, columns: Columns) -> bool:
+    """Whether some row of a near miss holds a value that would have set the field."""
+    return not np.isnan(_weights(field, column, columns)).all()
 
-    `"access": "private"` is no time of access. Any value but false may be a pin, as a name under
-    `pinned_by` is.
+
+def _weights(field: str, column: ColumnData, columns: Columns) -> Floats:
+    """Read values as a field's, giving a higher number to a later time or a larger count.
+
+    It is NaN where a value would not set the field: `"access": "private"` is no time of access.
+    Any value but false may be a pin, as a name under `pinned_by` is.
     """
     if field in _FLAGS:
-        return ~_is_unset(field, column, columns)
+        if isinstance(column, list):  # An empty list, as under `pinned_by`, says nothing.
+            column = [None if _is_empty(value) else value for value in column]
+        flags, _ = read_flags(column)
+        return np.where(np.isnan(flags) | (flags == 0), np.nan, 1.0)
     if FIELDS.get(field) is Kind.TIME:
-        return np.isfinite(instants_of(column, columns.unit, columns.zone))
+        instants = instants_of(column, columns.unit, columns.zone)
+        return np.where(np.isfinite(instants), instants, np.nan)
     if field in _NUMBERS:
         numbers = to_floats(read_number_field(column))
-        return np.isfinite(numbers) & (numbers > 0)
-    return np.array([value is not None for value in to_objects(column)], np.bool_)
-
-
-def _is_unset(field: str, column: ColumnData, columns: Columns) -> NDArray[np.bool_]:
-    """Tell which rows hold a null, false or 0, as a table does by default."""
-    if FIELDS[field] is Kind.TIME:
-        return np.isnan(instants_of(column, columns.unit, columns.zone))
-    if isinstance(column, list):  # An empty list, as under `pinned_by`, says nothing.
-        column = [None if _is_empty(value) else value for value in column]
-    values = read_flags(column)[0] if field in _FLAGS else to_floats(read_number_field(column))
-    is_unset: NDArray[np.bool_] = np.isnan(values) | (values == 0)
-    return is_unset
+        return np.where(np.isfinite(numbers) & (numbers > 0), numbers, np.nan)
+    return np.array([np.nan if value is None else 1.0 for value in to_objects(column)])
 
 
 def _is_empty(value: Any) -> bool:
@@ -145,8 +142,18 @@ def _parent(path: str) -> str:
     return path.rpartition(".")[0]
 
 
-def _is_above(path: str, parent: str) -> bool:
-    return parent.startswith(f"{_parent(path)}.")
+def _spelled_like(places: Iterable[str], names: Iterable[Any]) -> list[str]:
+    """Cheaply rule out most names, since a table may have a different key in every row.
+
+    After any fillers, a near miss starts as its field does, and has at most one stray character.
+    """
+    stems = [_stem(place) for place in places]
+    start = "|".join([re.escape(stem[:1]) for stem in stems])
+    letters = "".join([*stems, *_FILLERS])
+    usual = rf"[{letters}\W_]*+"
+    last_step = rf"(?=(?:[\W_]|{'|'.join(_FILLERS)})*(?:{start})){usual}.?{usual}"
+    matches = re.compile(rf"(?:.*\.)?+{last_step}", re.IGNORECASE | re.DOTALL).fullmatch
+    return [name for name in names if isinstance(name, str) and matches(name)]
 
 
 @lru_cache(4096)

@@ -3,6 +3,7 @@
 import json
 from typing import Any
 
+from ebbing.inputs.column import is_null
 from ebbing.inputs.errors import shown
 from ebbing.inputs.text import strip_text
 
@@ -22,12 +23,13 @@ class Unreadable:
 
 
 class UnderNearMiss(Unreadable):
-    """Stands for a field that a row leaves unset, while it sets a key with a similar name."""
+    """Stands for a field whose own value says less than that of a key with a similar name."""
 
     __slots__ = ()
 
-    def __init__(self, name: str, value: Any) -> None:
-        super().__init__(f"not set, but {shown(name)} is {shown(value)}")
+    def __init__(self, own: Any, name: str, value: Any) -> None:
+        start = "not set" if is_null(own) else shown(own)
+        super().__init__(f"{start}, but {shown(name)} is {shown(value)}")
 
 
 AMBIGUOUS = Unreadable("given twice, under keys that differ only in case or spaces")

@@ -59,7 +59,7 @@ class DocumentReader:
         spare = unclaimed(names, self._columns)
         for field in self._absent:
             for name in near_misses(str(getattr(self._columns, field)), spare):
-                if could_be(field, _readable_values(table, name), self._columns).any():
+                if could_be(field, _readable_values(table, name), self._columns):
                     self._near_misses.setdefault(field, name)
 
 
