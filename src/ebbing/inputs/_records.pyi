@@ -22,4 +22,7 @@ def fields_of(record: Any, /) -> dict[Any, Any]:
 def own_names(records: list[Any], /) -> dict[Any, bool]:
     """Return the names of the records' fields, and whether each may hold further fields."""
 
+def starts_unreadable(column: object, /) -> bool:
+    """Whether the first value that is not None is an `Unreadable`."""
+
 def transpose(rows: list[Any], width: int, /) -> list[list[Any]]: ...

@@ -309,6 +309,14 @@ cdef inline bint may_hold_fields(value) except -1:
     return False
 
 
+def starts_unreadable(column, /):
+    if type(column) is list:
+        for value in <list>column:
+            if value is not None:
+                return type(value) is Unreadable
+    return False
+
+
 def transpose(list rows, Py_ssize_t width, /):
     cdef list columns = [[None] * len(rows) for _ in range(width)]
     cdef Py_ssize_t row, at

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ebbing.inputs._records import Finder, own_names
+from ebbing.inputs._records import Finder, own_names, starts_unreadable
 from ebbing.inputs.absent import AbsentFields
 from ebbing.inputs.column import Coded, ColumnData, fill_nulls, is_null, shared_length, to_list
 from ebbing.inputs.containers import column_or_none
@@ -205,16 +205,11 @@ def _is_absent(
     field: str, column: ColumnData | None, table: Records | Frame, columns: Columns
 ) -> bool:
     """Whether no row has a field, leaving aside rows of broken JSON, which may hide any field."""
-    if not isinstance(column, list):
+    if column is None or not starts_unreadable(column):
         return column is None
-    for first in column:
-        if first is not None:
-            break
-    if not column or not isinstance(first, Unreadable):
-        return False
     readable = [
         row
-        for row, value in enumerate(column)
+        for row, value in enumerate(to_list(column))
         if value is AMBIGUOUS or not isinstance(value, Unreadable)
     ]
     if not readable or field not in columns.paths:
