@@ -4,7 +4,10 @@
 
 cimport cython
 from cpython.dict cimport PyDict_CheckExact, PyDict_Next
+from cpython.list cimport PyList_New
 from cpython.object cimport PyObject
+from cpython.ref cimport Py_INCREF, Py_XDECREF
+from cpython.sequence cimport PySequence_Fast_ITEMS
 from cpython.unicode cimport PyUnicode_GET_LENGTH
 from libc.stdint cimport uint32_t
 
@@ -23,6 +26,7 @@ cdef enum:
     UNWANTED = -2
     RESPELLED = -3
     REMEMBERED = 32
+    MAX_NAMES = 48
 
 
 @cython.final
@@ -33,7 +37,8 @@ cdef class Reading:
 
     cdef Py_ssize_t row
     cdef Py_ssize_t rows
-    cdef list columns  # None until a name's first value
+    cdef list columns  # None until a name's first value, then a list that has gaps
+    cdef PyObject** cells[MAX_NAMES]  # the memory of each of those lists
     # These are the first dict's keys, and the column of each. Most other rows have the same keys
     # in the same order, and so need no lookup.
     cdef PyObject* keys[REMEMBERED]
@@ -42,13 +47,35 @@ cdef class Reading:
     cdef list held_keys
     cdef set seen  # every key that the records have, or None if nobody asked
 
-    @cython.boundscheck(False)  # These lists are our own.
     cdef inline int put(self, Py_ssize_t at, value) except -1:
-        if self.columns[at] is None:
-            _held = value  # It may be borrowed, and making a list can run the garbage collector.
-            self.columns[at] = [None] * self.rows
-        (<list>self.columns[at])[self.row] = value
+        if self.cells[at] == NULL:
+            return self.put_first(at, value)
+        cdef PyObject** cell = self.cells[at] + self.row
+        cdef PyObject* earlier = cell[0]
+        Py_INCREF(value)
+        cell[0] = <PyObject*>value
+        Py_XDECREF(earlier)
         return 0
+
+    cdef int put_first(self, Py_ssize_t at, value) except -1:
+        held = value  # It may be borrowed, and making a list can run the garbage collector.
+        column = self.columns[at] = PyList_New(self.rows)
+        self.cells[at] = PySequence_Fast_ITEMS(column)
+        Py_INCREF(held)
+        self.cells[at][self.row] = <PyObject*>held
+        return 0
+
+    cdef list column(self, Py_ssize_t at):
+        """Return a finished column with None in its gaps, or None if no record has the name."""
+        cdef PyObject** cells = self.cells[at]
+        cdef Py_ssize_t row
+        if cells == NULL:
+            return None if self.rows else []
+        for row in range(self.rows):
+            if cells[row] == NULL:
+                Py_INCREF(None)
+                cells[row] = <PyObject*>None
+        return self.columns[at]
 
 
 @cython.final
@@ -106,6 +133,8 @@ cdef class StepFinder:
 
     def __cinit__(self, dict paths):
         self.names = list(dict.fromkeys([path[0] for path in paths.values()]))
+        if len(self.names) > MAX_NAMES:
+            raise ValueError(f"a Finder follows at most {MAX_NAMES} names")
         self.endings, self.inner, self.exact, self.folded = [], [], {}, {}
         for at, name in enumerate(self.names):
             rests = {number: path[1:] for number, path in paths.items() if path[0] == name}
@@ -120,7 +149,7 @@ cdef class StepFinder:
 
     cdef int collect(self, list records, list by_path, set seen, str prefix) except -1:
         cdef Reading reading = Reading.__new__(Reading)
-        reading.rows, reading.columns = len(records), [None if records else []] * len(self.names)
+        reading.rows, reading.columns = len(records), [None] * len(self.names)
         reading.held_keys = []
         reading.seen = set() if prefix and seen is not None else seen
         cdef dict broken = {}, layouts = {}
@@ -150,7 +179,7 @@ cdef class StepFinder:
                 for row, record in broken.items():
                     reading.row = row
                     reading.put(at, record)
-            if (values := reading.columns[at]) is not None:
+            if (values := reading.column(at)) is not None:
                 for number in <list>self.endings[at]:
                     by_path[number] = values
                 if self.inner[at] is not None:
