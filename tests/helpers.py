@@ -113,12 +113,19 @@ params = st.builds(
 )
 
 _scales = st.one_of(st.floats(0.01, 1000), st.floats(5e-324, 1e308))
-_shared = {"floor": st.sampled_from([0, 0, 0.3, 1]), "grace_days": st.sampled_from([0, 0, 9.5])}
+_shared = {
+    "floor": st.sampled_from([0, 0, 0.3, 1]),
+    "grace_days": st.sampled_from([0, 0, 9.5]),
+    "soft_floor": st.booleans(),
+}
 curves_by_kind = {
     CurveKind.LINEAR: st.builds(Linear, _scales, **_shared),
     CurveKind.EXPONENTIAL: st.builds(Exponential, _scales, **_shared),
     CurveKind.GAUSSIAN: st.builds(Gaussian, _scales, **_shared),
-    CurveKind.POWER_LAW: st.builds(PowerLaw, _scales, st.floats(0.01, 10), **_shared),
+    CurveKind.POWER_LAW: st.builds(
+        PowerLaw, _scales, st.floats(0.01, 10).filter(lambda x: x != 1), **_shared
+    ),
+    CurveKind.HYPERBOLIC: st.builds(PowerLaw, _scales, st.just(1), **_shared),
 }
 curves = st.one_of(*curves_by_kind.values())
 tables = st.just(DecayTable()) | st.builds(

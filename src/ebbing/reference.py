@@ -8,10 +8,12 @@ import math
 from ebbing.inputs.errors import bad_value
 from ebbing.inputs.names import read_names
 from ebbing.inputs.numbers import read_numbers
+from ebbing.inputs.parameters import read_number
 from ebbing.kernels import interface
 from ebbing.kernels.python import cold, retention
 from ebbing.kernels.python import decay as python_decay
 from ebbing.ranking.adjusted import read_importance
+from ebbing.ranking.baseline import BASELINE_RANGE
 from ebbing.ranking.policy import Decay, needs_importance, policy_of
 from ebbing.ranking.table import DecayTable
 from ebbing.retention.params import DecayParams, weights_of
@@ -56,6 +58,7 @@ def adjusted_similarity(
     *,
     decay: Decay = DecayTable(),
     importance: float | None = None,
+    baseline: float = 0.0,
 ) -> float:
     """Return `ebbing.adjusted_similarity` of one memory."""
     policy = policy_of(decay)
@@ -67,6 +70,7 @@ def adjusted_similarity(
         name,
         _checked(importance, interface.IMPORTANCE) if needs_importance(policy) else 0.0,
         policy,
+        read_number(baseline, "baseline", BASELINE_RANGE),
     )
 
 

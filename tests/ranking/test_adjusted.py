@@ -18,7 +18,7 @@ BLEND = Blend(Exponential(30, 0), similarity_weight=0.5, recency_weight=0.3, imp
         ((0.87, 45, "decision"), 0.8378219178082191),
         ((1.0, 1825, "decision"), 0.7),
         ((1.0, 180, "gossip"), 0.5068493150684932),
-        ((1.0, 180, None), 0.9),
+        ((1.0, 693, None), 0.901),
         ((1.0, 180, " Decision "), 0.852054794520548),
     ],
 )
@@ -50,8 +50,10 @@ def test_a_blend_is_a_weighted_sum():
 def test_type_codes_work_with_any_table_and_slice_like_arrays():
     codes = DecayTable().encode(["note", None, "Decision", "NOTE"])
     own = DecayTable({"note": Linear(9, 0.1), "other": Linear(9, 0.2)}, fallback="other")
-    assert adjusted_similarity(1, 999, codes).tolist() == [0.5, 0.9, 0.7, 0.5]
-    assert adjusted_similarity(1, 999, codes[::-1], decay=own).tolist() == [0.1, 0.2, 0.9, 0.1]
+    assert adjusted_similarity(1, 693, codes) == pytest.approx([0.5, 0.901, 0.7, 0.5])
+    assert adjusted_similarity(1, 693, codes[::-1], decay=own) == pytest.approx(
+        [0.1, 0.2, 0.901, 0.1]
+    )
     assert list(codes) == ["note", None, "decision", "note"]
     assert len(DecayTable().encode([])) == 0
 

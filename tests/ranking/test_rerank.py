@@ -92,8 +92,8 @@ def test_only_the_fields_that_the_policy_uses_are_needed():
     blend = Blend(Exponential(30, 0), similarity_weight=0, recency_weight=1, importance_weight=1)
     assert scores(hits, decay=blend, columns=Columns(importance="weight")) == [1]
     assert scores(
-        hits, columns=Columns(memory_type=None, created_at=None), missing_age_days=999
-    ) == [0.9]
+        hits, columns=Columns(memory_type=None, created_at=None), missing_age_days=693
+    ) == pytest.approx([0.901])
     assert scores(hits) == scores([hits[0] | {"memory_type": None}])
     with pytest.raises(ValueError, match=r"Columns\(importance="):
         scores(hits, decay=blend)
@@ -119,9 +119,10 @@ def test_exact_is_never_wrongly_true(rng, decay, k, least, shift):
         hit(s, ago(rng.choice([0.0, 9, 900])), rng.choice(TYPES)) | {"weight": rng.choice([0, 1])}
         for s in similarities
     ]
-    options = {"decay": decay, "columns": Columns(importance="weight"), "min_similarity": least}
-    truth = scores(everything, **options)
+    columns = Columns(importance="weight" if isinstance(decay, Blend) else None)
+    options = {"decay": decay, "columns": columns, "min_similarity": least}
     for fetched in range(25):
         found = rerank(everything[:fetched], k=k, now=NOW, **options)
         if found.exact:
+            truth = scores(everything, baseline=found.baseline, **options)
             assert [each.adjusted_similarity for each in found] == truth[: k or len(found)]

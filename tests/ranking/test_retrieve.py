@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ebbing import Columns, Exponential, aretrieve, rerank, retrieve
+from ebbing import Blend, Columns, Exponential, aretrieve, rerank, retrieve
 from ebbing.ranking.fetched import Fetched, Rest
 from ebbing.reference import adjusted_similarity
 from tests.helpers import NOW, TYPES, ago, decays, rngs
@@ -30,7 +30,7 @@ class Store:
         return self.rows[:n]
 
     def search(self, k=1, **options):
-        found = retrieve(self.fetch, k=k, now=NOW, decay=SHARP, **options)
+        found = retrieve(self.fetch, k=k, now=NOW, decay=SHARP, baseline=0, **options)
         return [hit.item["id"] for hit in found], found.exact, self.depths
 
 
@@ -102,7 +102,7 @@ def test_options_are_checked_before_any_fetch(options):
     assert store.depths == []
 
 
-def brute_force(rows, k, decay, normalize, min_similarity, since, has_subjects):
+def brute_force(rows, k, decay, normalize, min_similarity, since, baseline, has_subjects):
     live = [
         row
         for row in rows
@@ -125,6 +125,7 @@ def brute_force(rows, k, decay, normalize, min_similarity, since, has_subjects):
             row["memory_type"],
             decay=decay,
             importance=row["weight"],
+            baseline=baseline,
         )
         for row in live
         if min_similarity is None or scale(row["similarity"]) >= min_similarity
@@ -139,10 +140,11 @@ def brute_force(rows, k, decay, normalize, min_similarity, since, has_subjects):
     st.sampled_from([None, "max", "sigmoid"]),
     st.sampled_from([None, 0.555]),
     st.sampled_from([None, ago(100)]),
+    st.sampled_from([0, 0.6]),
     st.booleans(),
 )
 def test_an_exact_result_is_that_of_the_whole_store(
-    rng, decay, k, normalize, min_similarity, since, has_subjects
+    rng, decay, k, normalize, min_similarity, since, baseline, has_subjects
 ):
     def sometimes(value):
         return value if rng.random() < 0.15 else None
@@ -162,12 +164,12 @@ def test_an_exact_result_is_that_of_the_whole_store(
         for similarity in [1.0, *np.sort(rng.uniform(-0.3, 1, 49).round(1))[::-1].tolist()]
     ]
     columns = Columns(
-        importance="weight",
+        importance="weight" if isinstance(decay, Blend) else None,
         expires_at="expires_at",
         superseded="superseded",
         subject="subject" if has_subjects else None,
     )
-    shared = {"k": k, "decay": decay, "normalize": normalize, "since": since}
+    shared = {"k": k, "decay": decay, "normalize": normalize, "since": since, "baseline": baseline}
     options = shared | {"now": NOW, "columns": columns, "min_similarity": min_similarity}
     truth = brute_force(rows, **shared, min_similarity=min_similarity, has_subjects=has_subjects)
     retrieved = retrieve(lambda n: rows[:n], **options)

@@ -101,19 +101,19 @@ OWN = {"fact": Linear(1, 0.5), "note": Linear(1, 0.25)}
 @pytest.mark.parametrize(
     ("memory_type", "age_days", "decay", "expected"),
     [
-        (None, 9.0, DecayTable(), 0.5**0.1),
-        (None, 365.0, DecayTable(), 0.9),
-        (" ", 365.0, DecayTable(), 0.9),
-        ("gossip", 365.0, DecayTable(), 0.5),
-        ("untyped", 365.0, DecayTable(), 0.5),
-        (None, 365.0, DecayTable().with_overrides({"fact": {"floor": 0.1}}), 0.9),
-        (None, 365.0, DecayTable().with_overrides({"untyped": {"floor": 0.8}}), 0.8),
-        (None, 365.0, DecayTable.from_config({}), 0.9),
-        (None, 365.0, Blend(DecayTable(), similarity_weight=1, recency_weight=1), 1.9),
-        (None, 365.0, DecayTable(fallback="fact"), 0.9),
-        (None, 365.0, DecayTable(fallback="decision"), 0.9),
-        (None, 365.0, DecayTable(DecayTable().curves), 0.9),
-        (None, 365.0, DecayTable(OWN, "note").with_overrides({"note": {"floor": 0.2}}), 0.9),
+        (None, 7.0, DecayTable(), 0.95),
+        (None, 693.0, DecayTable(), 0.901),
+        (" ", 693.0, DecayTable(), 0.901),
+        ("gossip", 693.0, DecayTable(), 0.5),
+        ("untyped", 693.0, DecayTable(), 0.5),
+        (None, 693.0, DecayTable().with_overrides({"fact": {"floor": 0.1}}), 0.901),
+        (None, 693.0, DecayTable().with_overrides({"untyped": {"floor": 0.8}}), 0.802),
+        (None, 693.0, DecayTable.from_config({}), 0.901),
+        (None, 693.0, Blend(DecayTable(), similarity_weight=1, recency_weight=1), 1.901),
+        (None, 693.0, DecayTable(fallback="fact"), 0.901),
+        (None, 693.0, DecayTable(fallback="decision"), 0.901),
+        (None, 693.0, DecayTable(DecayTable().curves), 0.901),
+        (None, 693.0, DecayTable(OWN, "note").with_overrides({"note": {"floor": 0.2}}), 0.901),
         (None, 20.0, DecayTable(OWN, untyped=Exponential(10, 0)), 0.25),
         ("gossip", 365.0, DecayTable(OWN, untyped=Exponential(10, 0)), 0.5),
     ],
@@ -126,10 +126,10 @@ def test_the_curve_of_a_memory_with_no_type(memory_type, age_days, decay, expect
 def test_a_few_untyped_rows_among_typed_ones_get_their_own_curve(names):
     types = names * 600
     types[300] = types[599] = None
-    expected = [{"fact": 0.5, "decision": 0.7, None: 0.9}[name] for name in types]
+    expected = [{"fact": 0.5, "decision": 0.7, None: 0.901}[name] for name in types]
     for column in (types, DecayTable().encode(types)):
-        assert adjusted_similarity(1.0, 365.0, column).tolist() == expected
-        best = ebbing.top_k(np.linspace(1, 0.9, len(types)), 365.0, column, k=2)
+        assert adjusted_similarity(1.0, 693.0, column) == pytest.approx(expected)
+        best = ebbing.top_k(np.linspace(1, 0.9, len(types)), 693.0, column, k=2, baseline=0)
         assert best.ids.tolist() == [300, 599]
 
 

@@ -28,6 +28,7 @@ _AS_DICT = PlainSerializer(lambda value: value and value.to_dict())
 class RerankFields(BaseModel):
     decay: Annotated[Any, AfterValidator(_read_decay), _AS_DICT] = DecayTable()
     columns: Annotated[Any, AfterValidator(_read_columns), _AS_DICT] = Columns()
+    baseline: float | str = "auto"
     distance: str | None = None
     normalize: str | None = None
     min_similarity: float | None = None

@@ -56,6 +56,7 @@ def adjusted(
     types: Names,
     importance: Source,
     policy: Policy,
+    baseline: float,
     result: Floats,
     part: int,
     parts: int,
@@ -66,6 +67,7 @@ def adjusted_fast_path(
     memory_type: object,
     importance: object,
     policy: Policy,
+    baseline: float,
     workers: object,
     /,
 ) -> float | None: ...

@@ -5,6 +5,7 @@ cpdef enum CurveKind:
     EXPONENTIAL
     GAUSSIAN
     POWER_LAW
+    HYPERBOLIC  # a power law of exponent 1, which needs no logarithm
 
 cdef struct Weights:
     double lambda_
@@ -22,12 +23,14 @@ cdef struct Shape:
     double grace_days
     double exponent
     double stretch
+    double lift
 
 cdef struct Blend:
     bint is_on
     double similarity
     double recency
     double importance
+    double baseline  # of the product, which is the score when the blend is not on
 
 
 cdef class UnpackedWeights:

@@ -22,6 +22,8 @@ cdef class UnpackedPolicy:
         self.fallback_shape = (<UnpackedShape?>self.fallback).values
         self.untyped_shape = (<UnpackedShape?>self.untyped).values
         if self.weights is None:
-            self.blend = Blend(is_on=False, similarity=1.0, recency=1.0, importance=0.0)
+            self.blend = Blend(
+                is_on=False, similarity=1.0, recency=1.0, importance=0.0, baseline=0.0
+            )
         else:
-            self.blend = {"is_on": True} | vars(self.weights)
+            self.blend = {"is_on": True, "baseline": 0.0} | vars(self.weights)

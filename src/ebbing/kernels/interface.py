@@ -80,6 +80,7 @@ class Shape(UnpackedShape):
     grace_days: float = 0.0
     exponent: float = 0.0
     stretch: float = 0.0
+    lift: float = 0.0  # the curve runs from 1 down to this, in place of 0; a soft floor sets it
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -171,6 +172,7 @@ class Request:
     k: int
     where: Source = None
     min_similarity: float = -math.inf
+    baseline: float = 0.0
 
 
 MAX_DIM = 4096
@@ -188,12 +190,15 @@ class Ranking:
     ids : ndarray
         Row numbers or, from an `Index`, your ids.
     similarity, adjusted_similarity, age_days : ndarray
+    baseline : float
+        Only the part of each similarity above this was decayed.
     """
 
     ids: NDArray[Any]
     similarity: Floats
     adjusted_similarity: Floats
     age_days: Floats
+    baseline: float = 0.0
 
     def __len__(self) -> int:
         return len(self.ids)

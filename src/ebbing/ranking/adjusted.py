@@ -11,8 +11,10 @@ from ebbing.inputs.errors import refusal
 from ebbing.inputs.hints import Days, Many, Number
 from ebbing.inputs.names import TypeCodes, read_names
 from ebbing.inputs.numbers import read_numbers
+from ebbing.inputs.parameters import read_number
 from ebbing.kernels import threads
 from ebbing.kernels.interface import BadRow, Floats, Policy, Source
+from ebbing.ranking.baseline import BASELINE_RANGE
 from ebbing.ranking.curves import HasPolicy
 from ebbing.ranking.policy import Decay, needs_importance, policy_of
 from ebbing.ranking.table import DecayTable
@@ -26,6 +28,7 @@ def adjusted_similarity(  # type: ignore[overload-overlap]
     *,
     decay: Decay = ...,
     importance: Number | None = ...,
+    baseline: Number = ...,
     workers: int = ...,
 ) -> float: ...
 @overload
@@ -36,6 +39,7 @@ def adjusted_similarity(
     *,
     decay: Decay = ...,
     importance: Number | Many | None = ...,
+    baseline: Number = ...,
     workers: int = ...,
 ) -> Floats: ...
 def adjusted_similarity(
@@ -45,9 +49,12 @@ def adjusted_similarity(
     *,
     decay: Any = DecayTable(),
     importance: Any = None,
+    baseline: Any = 0.0,
     workers: int = 1,
 ) -> float | Floats:
-    """Return ``similarity * max(floor, curve(age_days))``; a negative similarity is left as it is.
+    """Return ``baseline + (similarity - baseline) * max(floor, curve(age_days))``.
+
+    A similarity at or under the baseline is left as it is.
 
     Parameters
     ----------
@@ -59,6 +66,8 @@ def adjusted_similarity(
     decay : curve, DecayTable, Blend or None
     importance : number or column, optional
         Between 0 and 1. Only a `Blend` with an `importance_weight` reads it.
+    baseline : float
+        What an unrelated memory scores. A `Blend` ignores it.
     workers : int
         Threads to use, or -1 for all cores. Small inputs use one.
 
@@ -69,8 +78,10 @@ def adjusted_similarity(
     """
     # A call to `policy_of` would add a third to the time of a scalar call.
     policy = decay.policy if isinstance(decay, HasPolicy) else policy_of(decay)
+    if type(baseline) is not float or baseline:
+        baseline = read_number(baseline, "baseline", BASELINE_RANGE)
     result = kernels.active.adjusted_fast_path(
-        similarity, age_days, memory_type, importance, policy, workers
+        similarity, age_days, memory_type, importance, policy, baseline, workers
     )
     if result is not None:
         return result
@@ -81,7 +92,7 @@ def adjusted_similarity(
     weight = read_importance(importance, policy)
     rows = shared_length(similarity=raw, age_days=age, memory_type=types.codes, importance=weight)
     out = np.empty(1 if rows is None else rows)
-    kernel = partial(kernels.active.adjusted, raw, age, types, weight, policy, out)
+    kernel = partial(kernels.active.adjusted, raw, age, types, weight, policy, baseline, out)
     try:
         threads.run(kernel, len(out) // 2, workers)
     except BadRow as bad:

@@ -30,18 +30,25 @@ class HasPolicy(Parameters):
     policy: Policy
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, repr=False)
 class Curve(HasPolicy):
     """The share of its similarity that a memory keeps as it ages.
 
-    It is 1 for the first `grace_days`, and never falls below `floor`.
+    It is 1 for the first `grace_days`, and never falls below `floor`. The curve is cut off there
+    or, with `soft_floor`, is scaled to approach it: ``floor + (1 - floor) * curve``.
     """
 
     kind_name: ClassVar[str]
 
     def __post_init__(self) -> None:
-        self._check(**{field.name: _RANGES[field.name] for field in dataclasses.fields(self)})
+        is_soft = vars(self)["soft_floor"]
+        if not isinstance(is_soft, int | float) or is_soft not in {0, 1}:
+            raise TypeError(f"soft_floor is {is_soft!r}; it must be True or False")
+        self._set(soft_floor=bool(is_soft))
+        self._check(**{name: _RANGES[name] for name in vars(self) if name in _RANGES})
         shape = self._shape()
+        if is_soft and shape.floor < 1:  # with a lift of 1, an infinite age would give NaN
+            shape = dataclasses.replace(shape, lift=shape.floor)
         self._set(policy=Policy(shapes={}, fallback=shape, untyped=shape))
 
     def _shape(self) -> Shape:
@@ -49,7 +56,12 @@ class Curve(HasPolicy):
 
     def to_dict(self) -> dict[str, Any]:
         """Return plain data that `from_dict` turns into an equal object."""
-        return {"curve": self.kind_name, **super().to_dict()}
+        values = {"curve": self.kind_name, **super().to_dict()}
+        return {name: value for name, value in values.items() if value is not False}
+
+    def __repr__(self) -> str:
+        given = [f"{name}={value!r}" for name, value in self.to_dict().items() if name != "curve"]
+        return f"{type(self).__name__}({', '.join(given)})"
 
     @classmethod
     def from_dict(cls, values: Mapping[str, Any]) -> Self:
@@ -69,7 +81,7 @@ class Curve(HasPolicy):
         return super(Curve, kinds[read_choice(named, "curve", kinds)]).from_dict(numbers)
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, repr=False)
 class Linear(Curve):
     """``1 - age_days / 365 * rate``, down to `floor`."""
 
@@ -77,6 +89,7 @@ class Linear(Curve):
     rate: float
     floor: float
     grace_days: float = 0.0
+    soft_floor: bool = dataclasses.field(default=False, kw_only=True)
 
     def _shape(self) -> Shape:
         return Shape(
@@ -84,7 +97,7 @@ class Linear(Curve):
         )
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, repr=False)
 class Exponential(Curve):
     """``0.5 ** (age_days / half_life_days)``, down to `floor`."""
 
@@ -92,6 +105,7 @@ class Exponential(Curve):
     half_life_days: float
     floor: float
     grace_days: float = 0.0
+    soft_floor: bool = dataclasses.field(default=False, kw_only=True)
 
     def _shape(self) -> Shape:
         return Shape(
@@ -102,7 +116,7 @@ class Exponential(Curve):
         )
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, repr=False)
 class Gaussian(Curve):
     """``0.5 ** ((age_days / half_life_days) ** 2)``, down to `floor`."""
 
@@ -110,6 +124,7 @@ class Gaussian(Curve):
     half_life_days: float
     floor: float
     grace_days: float = 0.0
+    soft_floor: bool = dataclasses.field(default=False, kw_only=True)
 
     def _shape(self) -> Shape:
         return Shape(
@@ -120,7 +135,7 @@ class Gaussian(Curve):
         )
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, repr=False)
 class PowerLaw(Curve):
     """``(1 + (2 ** (1 / exponent) - 1) * age_days / half_life_days) ** -exponent``, to `floor`."""
 
@@ -129,10 +144,11 @@ class PowerLaw(Curve):
     exponent: float
     floor: float
     grace_days: float = 0.0
+    soft_floor: bool = dataclasses.field(default=False, kw_only=True)
 
     def _shape(self) -> Shape:
         return Shape(
-            kind=CurveKind.POWER_LAW,
+            kind=CurveKind.HYPERBOLIC if self.exponent == 1 else CurveKind.POWER_LAW,
             scale=self.half_life_days,
             floor=self.floor,
             grace_days=self.grace_days,

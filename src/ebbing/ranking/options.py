@@ -10,6 +10,7 @@ from ebbing.inputs.parameters import ANY_NUMBER, read_choice, read_number
 from ebbing.inputs.times import read_now
 from ebbing.inputs.window import read_window
 from ebbing.kernels.hit_fields import HitRules
+from ebbing.ranking.baseline import Baseline, read_baseline, uses_baseline
 from ebbing.ranking.policy import Decay, needs_importance, policy_of
 from ebbing.ranking.scores import DISTANCES, NORMALIZERS
 from ebbing.ranking.table import DecayTable
@@ -24,6 +25,7 @@ class Keywords(TypedDict, total=False):
 
     now: Time | None
     decay: Decay
+    baseline: Baseline
     columns: Columns
     distance: str | None
     normalize: str | None
@@ -36,13 +38,14 @@ class Keywords(TypedDict, total=False):
 class Options(HitRules):
     """The keywords of `rerank`, checked. The clock is read once, here."""
 
-    __slots__ = ("columns", "decay", "distance", "fields", "normalize", "policy")
+    __slots__ = ("baseline", "columns", "decay", "distance", "fields", "normalize", "policy")
 
     def __init__(
         self,
         *,
         now: Time | None = None,
         decay: Decay = DecayTable(),
+        baseline: Baseline = "auto",
         columns: Columns = Columns(),
         distance: str | None = None,
         normalize: str | None = None,
@@ -55,6 +58,8 @@ class Options(HitRules):
         if unknown:
             raise TypeError(f"{listed(unknown)}: no such option; see the keywords of rerank")
         self.decay, self.policy = decay, policy_of(decay)
+        given = read_baseline(baseline)
+        self.baseline = given if uses_baseline(self.policy) else 0.0  # None is yet to be estimated
         self.columns = require_columns(columns)
         self.now = read_now(now, columns.unit, columns.zone)
         self.since, self.until = read_window(since, until, columns.unit, columns.zone)
@@ -84,4 +89,9 @@ class Options(HitRules):
                     "this Blend has an importance_weight; pass Columns(importance=...)"
                 )
             fields += ("importance",)
+        elif columns.importance is not None and self.policy.weights is None:
+            raise ValueError(
+                "Columns(importance=...) counts only in a Blend; pass decay=Blend(..., "
+                "importance_weight=...), or leave importance out"
+            )
         return fields

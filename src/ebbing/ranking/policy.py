@@ -18,7 +18,7 @@ class Blend(HasPolicy):
     Parameters
     ----------
     curve_or_table : curve or DecayTable
-        Gives the recency, ``max(floor, curve(age_days))``.
+        Gives the recency, which is the curve's factor at the memory's age.
     similarity_weight, recency_weight, importance_weight : float
         Each 0 or more. Importance lies between 0 and 1.
     """
@@ -77,5 +77,5 @@ def decay_from_dict(values: Mapping[str, Any]) -> Curve | DecayTable | Blend:
     keys = set(map(normalize_name, values))
     if any(key.endswith("_weight") for key in keys):
         return Blend.from_dict(values)
-    is_table = keys & {"curves", "fallback", "untyped"}
+    is_table = keys & {"curves", "fallback", "untyped", "untyped_names"}
     return DecayTable.from_dict(values) if is_table else Curve.from_dict(values)

@@ -16,6 +16,7 @@ from ebbing.kernels.hit_fields import HitFacts
 from ebbing.kernels.interface import NO_NAMES, BadRow, Floats, Ranking, Request
 from ebbing.ranking._hits import Hit, hits_of
 from ebbing.ranking.adjusted import adjusted_similarity
+from ebbing.ranking.baseline import Baseline, baseline_of_scores
 from ebbing.ranking.fetched import Fetched
 from ebbing.ranking.judging import judge_hits, read_facts
 from ebbing.ranking.options import Options
@@ -35,10 +36,13 @@ class Reranked(list[Hit]):
     exact : bool
         Whether no row that the store left unfetched could change this result, given that the hits
         were its best. It is false if they did not come best first.
+    baseline : float
+        Only the part of each similarity above this was decayed.
     """
 
-    __slots__ = ("exact",)
+    __slots__ = ("baseline", "exact")
     exact: bool
+    baseline: float
 
 
 def rerank(
@@ -47,6 +51,7 @@ def rerank(
     k: int | None = None,
     now: Time | None = None,
     decay: Decay = DecayTable(),
+    baseline: Baseline = "auto",
     columns: Columns = Columns(),
     distance: str | None = None,
     normalize: str | None = None,
@@ -69,13 +74,17 @@ def rerank(
         How many to return; by default, all. Every filter comes before this cut.
     now : time, optional
     decay : curve, DecayTable, Blend or None
+    baseline : float or "auto"
+        What an unrelated memory scores. Only the part of a score above it decays. By default it
+        is estimated from the hits, and is 0 unless their scores are crowded.
     columns : Columns
         Where the fields are.
     distance : {"cosine", "l2", "squared_l2", "negative"}, optional
         Declares that the `similarity` field holds this distance. The two L2 distances suit unit
         vectors; ``"negative"`` is any score with its sign reversed.
-    normalize : {"sigmoid", "max"}, optional
-        Brings logits between 0 and 1, or divides BM25 and RRF scores by the best of them.
+    normalize : {"sigmoid", "max", "rank"}, optional
+        Brings logits between 0 and 1, divides BM25 scores by the best of them, or replaces RRF
+        scores with ``1 / (2 + rank)``.
     min_similarity : float, optional
         Drops hits whose similarity before decay is lower.
     missing_age_days : float, optional
@@ -86,6 +95,7 @@ def rerank(
     options = Options(
         now=now,
         decay=decay,
+        baseline=baseline,
         columns=columns,
         distance=distance,
         normalize=normalize,
@@ -124,6 +134,9 @@ def _rank(
     )
     facts = read_facts(fields, options.columns, len(similarity))
     judged = judge_hits(facts, similarity, options, fields, options.columns)
+    baseline = options.baseline
+    if baseline is None:
+        baseline = baseline_of_scores(similarity if is_best_first else np.sort(similarity)[::-1])
     types, importance = fields.get("memory_type"), fields.get("importance")
     request = Request(
         age_days=judged.scored_age_days,
@@ -132,6 +145,7 @@ def _rank(
         policy=options.policy,
         k=len(similarity) if k is None else k,
         where=judged.standing,
+        baseline=baseline,
     )
     try:
         selection = kernels.active.select(similarity, len(similarity), request, 0, 1)
@@ -139,15 +153,23 @@ def _rank(
         name = bad.constraint.argument
         raise bad_value(name, bad.row, value_at(fields[name], bad.row)) from None
     best = kernels.active.rank(selection, request.k, None)
-    exact = is_best_first and (is_whole or _is_settled(best, request.k, similarity, facts, options))
+    if is_whole or not is_best_first or not is_scored_by_store(table, options):
+        exact = is_whole and is_best_first
+    else:
+        exact = _is_settled(best, request.k, similarity, facts, options)
 
     if isinstance(table, Records):
         result = Reranked(hits_of(table.items, best, judged.age_days))
     else:
         rows, best.ids = best.ids, np.arange(len(best))
         result = Reranked(hits_of(table.rows(rows.tolist()), best, judged.age_days[rows]))
-    result.exact = exact
+    result.exact, result.baseline = exact, baseline
     return result
+
+
+def is_scored_by_store(table: Records | Frame, options: Options) -> bool:
+    """A function may give any score to a row that was not fetched, however weak its match."""
+    return not callable(options.columns.similarity) or isinstance(table, Fetched)
 
 
 def _is_settled(

@@ -10,7 +10,7 @@ from ebbing.inputs.parameters import read_count
 from ebbing.inputs.tables import as_table
 from ebbing.ranking.fetched import Fetched, Rest
 from ebbing.ranking.options import Keywords, Options
-from ebbing.ranking.rerank import Reranked, rank_table
+from ebbing.ranking.rerank import Reranked, is_scored_by_store, rank_table
 from ebbing.ranking.top import read_k
 
 # On real embeddings, gentle curves settle within six hits for each one wanted, and the `fact`
@@ -39,7 +39,7 @@ def retrieve(
     max_fetch : int
         The largest n, unless k is larger. If that is not enough, `exact` is false.
     **options
-        Those of `rerank`.
+        Those of `rerank`. An automatic baseline is estimated once, from the first fetch.
     """
     search = _Search(k, max_fetch, Options(**options))
     while True:
@@ -95,8 +95,11 @@ class _Search:
                 )
             return result
         self.depth *= _GROWTH
-        # A replacement may lie at any depth, so with subjects there is no use in stopping halfway.
-        if self.options.columns.subject is not None or self.depth > _NEAR_LIMIT * self.limit:
+        self.options.baseline = result.baseline
+        # A replacement, or a row that a function scores highly, may lie at any depth.
+        needs_all = self.options.columns.subject is not None
+        needs_all |= not is_scored_by_store(table, self.options)
+        if needs_all or self.depth > _NEAR_LIMIT * self.limit:
             self.depth = self.limit
         return None
 

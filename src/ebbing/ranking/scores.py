@@ -49,7 +49,13 @@ def _share_of_best(scores: Floats) -> Floats:
     return scores / best if best else scores
 
 
-NORMALIZERS = {"sigmoid": _sigmoid, "max": _share_of_best}
+def _reciprocal_rank(scores: Floats) -> Floats:
+    """The best hit has rank 1, and equal scores share a rank."""
+    ranks = 1 + np.searchsorted(np.sort(-scores), -scores)
+    return 1 / (2.0 + ranks)
+
+
+NORMALIZERS = {"sigmoid": _sigmoid, "max": _share_of_best, "rank": _reciprocal_rank}
 
 
 def read_similarities(

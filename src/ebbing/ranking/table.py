@@ -5,11 +5,12 @@ from collections.abc import Iterable, Mapping
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Self
 
+from ebbing.inputs.errors import listed
 from ebbing.inputs.hints import Many
 from ebbing.inputs.names import UNREADABLE_NAME, TypeCodes, normalize_name
 from ebbing.inputs.parameters import read_choice, read_keys
 from ebbing.kernels.interface import Policy
-from ebbing.ranking.curves import Curve, Exponential, HasPolicy, Linear
+from ebbing.ranking.curves import Curve, HasPolicy, Linear, PowerLaw
 
 _DEFAULT_CURVES = {
     "preference": Linear(rate=0.2, floor=0.8),
@@ -21,7 +22,9 @@ _DEFAULT_CURVES = {
     "question": Linear(rate=2.0, floor=0.3),
 }
 # With no type to say that a memory goes stale, age should do little more than break near ties.
-_DEFAULT_UNTYPED = Exponential(half_life_days=90, floor=0.9)
+_DEFAULT_UNTYPED = PowerLaw(half_life_days=7, exponent=1, floor=0.9, soft_floor=True)
+# Frameworks write these as a memory's type, but they do not say whether it goes stale.
+_DEFAULT_UNTYPED_NAMES = ("episodic", "message", "procedural", "semantic")
 
 
 @dataclasses.dataclass(frozen=True, init=False, repr=False)
@@ -36,12 +39,16 @@ class DecayTable(HasPolicy):
         The type whose curve an unknown type takes. By default, ``"fact"``.
     untyped : curve, optional
         The curve of a memory whose type is null, blank or not given. By default,
-        ``Exponential(90, floor=0.9)``.
+        ``PowerLaw(7, exponent=1, floor=0.9, soft_floor=True)``.
+    untyped_names : names, optional
+        Types that take the untyped curve, unless `curves` has them. In a table with the seven
+        default types these are episodic, message, procedural and semantic. Other tables have none.
     """
 
     curves: Mapping[str, Curve]
     fallback: str
     untyped: Curve
+    untyped_names: tuple[str, ...]
 
     if TYPE_CHECKING:
         _overridden: frozenset[str] = dataclasses.field(init=False)
@@ -52,6 +59,7 @@ class DecayTable(HasPolicy):
         fallback: str | None = None,
         *,
         untyped: Curve | None = None,
+        untyped_names: Iterable[str] | None = None,
     ) -> None:
         untyped = _DEFAULT_UNTYPED if untyped is None else untyped
         if not isinstance(untyped, Curve):
@@ -64,11 +72,14 @@ class DecayTable(HasPolicy):
                 raise TypeError(f"{name!r}: {curve!r} must be a type's name and a curve")
         normalized = read_keys(curves, "memory type", map(normalize_name, curves))
         fallback = read_choice("fact" if fallback is None else fallback, "fallback", normalized)
-        shapes = {name: curve.policy.fallback for name, curve in normalized.items()}
+        names = _read_untyped_names(untyped_names, normalized)
+        by_name = dict.fromkeys(names, untyped) | normalized
+        shapes = {name: curve.policy.fallback for name, curve in by_name.items()}
         self._set(
             curves=MappingProxyType(normalized),
             fallback=fallback,
             untyped=untyped,
+            untyped_names=names,
             policy=Policy(shapes=shapes, fallback=shapes[fallback], untyped=untyped.policy.untyped),
             _overridden=frozenset(),
         )
@@ -87,7 +98,7 @@ class DecayTable(HasPolicy):
             except (TypeError, ValueError) as error:
                 raise type(error)(f"the override of {name}: {error}") from None
         untyped = self.untyped if "untyped" in self.curves else curves.pop("untyped")
-        table = type(self)(curves, self.fallback, untyped=untyped)
+        table = type(self)(curves, self.fallback, untyped=untyped, untyped_names=self.untyped_names)
         overridden = self._overridden | {name for name in changes if changes[name]}
         return table._marked(overridden)  # noqa: SLF001
 
@@ -110,25 +121,27 @@ class DecayTable(HasPolicy):
     def to_dict(self) -> dict[str, Any]:
         """Return plain data that `from_dict` turns into an equal object."""
         curves = {name: curve.to_dict() for name, curve in self.curves.items()}
-        marks = {"overridden": sorted(self._overridden)} if self._overridden else {}
-        untyped = self.untyped.to_dict()
-        return {"curves": curves, "fallback": self.fallback, "untyped": untyped, **marks}
+        values = {"curves": curves, "fallback": self.fallback, "untyped": self.untyped.to_dict()}
+        lists = {"untyped_names": list(self.untyped_names), "overridden": sorted(self._overridden)}
+        return values | {key: names for key, names in lists.items() if names}
 
     @classmethod
     def from_dict(cls, values: Mapping[str, Any]) -> Self:
         """Make a table from plain data. An unknown key is refused.
 
-        Data that has `curves` or `fallback` but no `untyped` gives untyped memories the fallback's
-        curve, since that is how versions 0.1.0 and 0.2.0 saved such a table.
+        Data that has `curves` or `fallback` is a whole table, and takes no default for untyped
+        memories: without `untyped` they take the fallback's curve, as when 0.2.0 saved it.
         """
-        given = read_keys(values, "DecayTable key", ["curves", "fallback", "untyped", "overridden"])
-        curves = given.get("curves")
+        keys = [*(field.name for field in dataclasses.fields(cls)), "overridden"]
+        given = read_keys(values, "DecayTable key", keys)
+        curves, fallback, names = map(given.get, ("curves", "fallback", "untyped_names"))
         if isinstance(curves, Mapping):
             curves = {name: Curve.from_dict(curve) for name, curve in curves.items()}
         untyped = None if given.get("untyped") is None else Curve.from_dict(given["untyped"])
-        table = cls(curves, given.get("fallback"), untyped=untyped)
-        if untyped is None and (curves is not None or given.get("fallback") is not None):
-            table = cls(curves, table.fallback, untyped=table.curves[table.fallback])
+        table = cls(curves, fallback, untyped=untyped, untyped_names=names)
+        if curves is not None or fallback is not None:
+            untyped = untyped or table.curves[table.fallback]
+            table = cls(curves, fallback, untyped=untyped, untyped_names=names or ())
         return table._marked(given.get("overridden", ()))
 
     def _overridable(self) -> dict[str, Curve]:
@@ -147,14 +160,27 @@ class DecayTable(HasPolicy):
             return "DecayTable()"
         curves = "" if self.curves == _DEFAULT_CURVES else f"{dict(self.curves)!r}, "
         untyped = "" if self.untyped == _DEFAULT_UNTYPED else f", untyped={self.untyped!r}"
+        if self.untyped_names != _read_untyped_names(None, self.curves):
+            untyped += f", untyped_names={self.untyped_names!r}"
         return f"DecayTable({curves}fallback={self.fallback!r}{untyped})"
 
     def __str__(self) -> str:
         rows = [*self.curves.items(), ("untyped", self.untyped)]
+        also = f"  (also {listed(self.untyped_names)})" if self.untyped_names else ""
         width = max(len(name) for name, _ in rows)
         return "\n".join(
             f"{name:<{width}}  {curve!r}"
             + ("  (fallback)" if name == self.fallback else "")
+            + (also if curve is self.untyped and name == "untyped" else "")
             + ("  * overridden" if name in self._overridden else "")
             for name, curve in rows
         )
+
+
+def _read_untyped_names(names: Any, curves: Mapping[str, Curve]) -> tuple[str, ...]:
+    if names is None:
+        names = _DEFAULT_UNTYPED_NAMES if _DEFAULT_CURVES.keys() <= curves.keys() else ()
+    found = set(map(normalize_name, [names] if isinstance(names, str) else names))
+    if found & {"", UNREADABLE_NAME}:
+        raise TypeError(f"untyped_names is {names!r}; it must list the names of types")
+    return tuple(sorted(found - curves.keys()))

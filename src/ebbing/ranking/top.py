@@ -16,9 +16,16 @@ from ebbing.inputs.numbers import read_mask, read_numbers
 from ebbing.inputs.parameters import ANY_NUMBER, read_count, read_number
 from ebbing.inputs.vectors import read_matrix, read_metric, read_query
 from ebbing.kernels import threads
-from ebbing.kernels.interface import BadRow, Integers, Ranking, Request, Selection, Source
+from ebbing.kernels.interface import NO_NAMES, BadRow, Integers, Ranking, Request, Selection, Source
 from ebbing.ranking.adjusted import read_importance
-from ebbing.ranking.policy import Decay, policy_of
+from ebbing.ranking.baseline import (
+    SAMPLE_SCORES,
+    Baseline,
+    baseline_of_scores,
+    read_baseline,
+    uses_baseline,
+)
+from ebbing.ranking.policy import NO_DECAY, Decay, policy_of
 from ebbing.ranking.table import DecayTable
 
 # More than any table has rows, and small enough for a kernel to double.
@@ -32,6 +39,7 @@ def top_k(
     *,
     k: int = 10,
     decay: Decay = DecayTable(),
+    baseline: Baseline = "auto",
     importance: Number | Many | None = None,
     where: Many | None = None,
     min_similarity: float | None = None,
@@ -43,6 +51,8 @@ def top_k(
     ----------
     k : int
         Fewer matches give a shorter result.
+    baseline : float or "auto"
+        As in `rerank`. It is estimated from the rows that `where` keeps.
     where : boolean column, optional
         Keeps the rows in which it is true; a null is false.
     min_similarity : float, optional
@@ -53,11 +63,36 @@ def top_k(
     raw = read_numbers(similarity, "similarity")
     request = _request(age_days, memory_type, k, decay, importance, where, min_similarity)
     rows = _rows(request, similarity=raw)
+    given = read_baseline(baseline)
     try:
-        parts = threads.run(partial(kernels.active.select, raw, rows, request), rows // 2, workers)
+        if uses_baseline(request.policy):
+            request.baseline = _estimate(raw, rows, request, workers) if given is None else given
+        return _select(raw, rows, request, workers)
     except BadRow as bad:
         raise _refusal(bad, request, similarity=raw) from None
-    return best_of(parts, request.k)
+
+
+def _select(similarity: Source, rows: int, request: Request, workers: int) -> Ranking:
+    kernel = partial(kernels.active.select, similarity, rows, request)
+    best = best_of(threads.run(kernel, rows // 2, workers), request.k)
+    best.baseline = request.baseline
+    return best
+
+
+def _estimate(similarity: Source, rows: int, request: Request, workers: int) -> float:
+    """Find the best similarities before decay, and estimate the baseline from them."""
+    undecayed = Request(
+        age_days=0.0,
+        types=NO_NAMES,
+        importance=None,
+        policy=NO_DECAY,
+        k=SAMPLE_SCORES,
+        where=request.where,
+    )
+    try:
+        return baseline_of_scores(_select(similarity, rows, undecayed, workers).similarity)
+    except BadRow:  # the selection that follows reports the first bad row, of any argument
+        return 0.0
 
 
 def search(

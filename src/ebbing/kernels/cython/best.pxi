@@ -214,4 +214,5 @@ def rank(cnp.ndarray selection, Py_ssize_t k, order, /):
     ranking = object.__new__(Ranking)  # `Ranking(...)` would add a tenth to a small top-k
     ranking.ids, ranking.similarity = rows, raw
     ranking.adjusted_similarity, ranking.age_days = score, age
+    ranking.baseline = 0.0
     return ranking

@@ -10,7 +10,7 @@ from libc.stdint cimport uint64_t
 
 from ebbing.kernels import interface
 from ebbing.kernels._unpacked cimport (
-    EXPONENTIAL, GAUSSIAN, LINEAR, POWER_LAW, Blend, CurveKind, Shape, UnpackedPolicy,
+    EXPONENTIAL, GAUSSIAN, HYPERBOLIC, LINEAR, POWER_LAW, Blend, CurveKind, Shape, UnpackedPolicy,
     UnpackedShape,
 )
 from ebbing.kernels.cython.arrays cimport aligned, data_of
@@ -35,7 +35,7 @@ cdef Constraint IMPORTANCE = Constraint(interface.IMPORTANCE)
 
 # The rows of a block each have their own curve, so each field of a Shape becomes a column.
 cdef enum:
-    KIND, SCALE, FLOOR, GRACE_DAYS, EXPONENT, STRETCH, FIELDS
+    KIND, SCALE, FLOOR, GRACE_DAYS, EXPONENT, STRETCH, LIFT, FIELDS
 
 
 cdef inline void write_fields(const Shape* shape, double* fields, Py_ssize_t stride) noexcept nogil:
@@ -45,6 +45,7 @@ cdef inline void write_fields(const Shape* shape, double* fields, Py_ssize_t str
     fields[GRACE_DAYS * stride] = shape.grace_days
     fields[EXPONENT * stride] = shape.exponent
     fields[STRETCH * stride] = shape.stretch
+    fields[LIFT * stride] = shape.lift
 
 
 cdef inline const Shape* shape_of(UnpackedPolicy policy, name) except NULL:
@@ -61,12 +62,17 @@ cdef inline Lanes days_of_decay(
     return maximum(days, broadcast(0.0))
 
 
+cdef inline Lanes floored(Lanes curve, Lanes lift, Lanes floor) noexcept nogil:
+    return maximum(lift + (1.0 - lift) * curve, floor)
+
+
 cdef inline void factors(
     CurveKind kind, const double* age_days, Lanes** shape, Py_ssize_t n, Lanes* out
 ) noexcept nogil:
-    """max(floor, curve(age)) for curves of one kind, given a block of each of their fields."""
+    """The factors of curves of one kind, given a block of each of their fields."""
     cdef const Lanes* scale = shape[SCALE]
     cdef const Lanes* floor = shape[FLOOR]
+    cdef const Lanes* lift = shape[LIFT]
     cdef const Lanes* grace_days = shape[GRACE_DAYS]
     cdef StartedExp[BLOCK_GROUPS] powers
     cdef StartedLog[BLOCK_GROUPS] logs
@@ -75,7 +81,12 @@ cdef inline void factors(
     if kind == LINEAR:
         for i in range(groups(n)):
             x = days_of_decay(age_days, grace_days, i, n) / broadcast(365.0)
-            out[i] = maximum(1.0 - x * scale[i], floor[i])
+            out[i] = floored(1.0 - x * scale[i], lift[i], floor[i])
+        return
+    if kind == HYPERBOLIC:
+        for i in range(groups(n)):
+            x = days_of_decay(age_days, grace_days, i, n) / scale[i]
+            out[i] = floored(broadcast(1.0) / (1.0 + x), lift[i], floor[i])
         return
 
     if kind == EXPONENTIAL or kind == GAUSSIAN:
@@ -97,7 +108,7 @@ cdef inline void factors(
         fill(<double*>out, n, NAN)
         return
     for i in range(groups(n)):
-        out[i] = maximum(finish_exp(&powers[i]), floor[i])
+        out[i] = floored(finish_exp(&powers[i]), lift[i], floor[i])
 
 
 cdef inline double one_factor(double* fields, Py_ssize_t stride, double age_days) noexcept nogil:
@@ -121,14 +132,15 @@ cdef inline double adjust(double similarity, double static_score, Blend blend) n
     """The score. It never falls as either argument rises, which is what makes bounds safe."""
     if blend.is_on:
         return blend.similarity * similarity + static_score
-    return similarity * static_score if similarity > 0.0 else similarity
+    cdef double decayed = blend.baseline + (similarity - blend.baseline) * static_score
+    return decayed if (static_score < 1.0) & (decayed < similarity) else similarity
 
 
 cdef inline Lanes adjust_lanes(Lanes similarity, Lanes static_score, Blend blend) noexcept nogil:
-    """`adjust`, where a static score that multiplies is known to lie from 0 to 1."""
     if blend.is_on:
         return blend.similarity * similarity + static_score
-    return minimum(similarity * static_score, similarity)
+    cdef Lanes decayed = blend.baseline + (similarity - broadcast(blend.baseline)) * static_score
+    return choose(is_less(static_score, broadcast(1.0)), minimum(decayed, similarity), similarity)
 
 
 @cython.final
@@ -240,7 +252,7 @@ cdef Decay decay_of(UnpackedPolicy policy, types, importance, Py_ssize_t rows):
 
 
 def adjusted(
-    similarity, age_days, types, importance, policy, cnp.ndarray result,
+    similarity, age_days, types, importance, policy, double baseline, cnp.ndarray result,
     Py_ssize_t part, Py_ssize_t parts,
 ):
     cdef Py_ssize_t rows = cnp.PyArray_SIZE(result)
@@ -249,6 +261,7 @@ def adjusted(
     cdef Reader age = reader_of(age_days, rows, AGE)
     cdef Decay decay = decay_of(policy, types, importance, rows)
     cdef Blend blend = decay.blend
+    blend.baseline = baseline
     cdef Py_ssize_t i, start, n
     cdef Walk walk = in_order(rows, part, parts)
     cdef const double* values
@@ -280,7 +293,8 @@ def adjusted(
 
 @cython.binding(False)
 def adjusted_fast_path(
-    similarity, age_days, memory_type, importance, UnpackedPolicy policy not None, workers, /
+    similarity, age_days, memory_type, importance, UnpackedPolicy policy not None,
+    double baseline, workers, /
 ):
     cdef Py_ssize_t rows = plain_rows(similarity, SCALARS if is_one_worker(workers) else NOT_PLAIN)
     if plain_rows(importance, plain_rows(age_days, rows)) != SCALARS:
@@ -296,6 +310,7 @@ def adjusted_fast_path(
             shape = &(<UnpackedShape>found).values
 
     cdef Blend blend = policy.blend
+    blend.baseline = baseline
     cdef double raw = double_of(similarity), age = double_of(age_days)
     cdef double weight = double_of(importance) if blend.importance > 0.0 else 0.0
     if (

@@ -168,6 +168,7 @@ cdef Selector selector_of(
     if self.filtered:
         self.where = reader_of(where, rows, ANY)
     self.decay = decay_of(request.policy, request.types, request.importance, rows)
+    self.decay.blend.baseline = request.baseline
     self.walk = scattered(rows, stretch_rows if 8 * k < rows else 1 << 20, part, parts)
     self.is_long = rows > BLOCK
     self.bound.old_age, self.bound.old_static_score = INFINITY, 1.0

@@ -23,19 +23,27 @@ def factor(shape: Shape, age_days: float) -> float:
             value = math.pow(0.5, half_lives * half_lives)
         case CurveKind.POWER_LAW:
             value = math.pow(1 + shape.stretch * half_lives, -shape.exponent)
+        case CurveKind.HYPERBOLIC:
+            value = 1 / (1 + half_lives)
         case _:
             assert_never(shape.kind)
-    return max(shape.floor, value)
+    return max(shape.floor, shape.lift + (1 - shape.lift) * value)
 
 
 def adjusted_similarity(
-    similarity: float, age_days: float, memory_type: str | None, importance: float, policy: Policy
+    similarity: float,
+    age_days: float,
+    memory_type: str | None,
+    importance: float,
+    policy: Policy,
+    baseline: float = 0.0,
 ) -> float:
     """Return the score by which a memory is ranked."""
     shape = policy.shapes.get(memory_type, policy.fallback) if memory_type else policy.untyped
     recency = factor(shape, age_days)
     if (weights := policy.weights) is None:
-        return similarity * recency if similarity > 0 else similarity
+        decays = similarity > baseline and recency < 1
+        return baseline + (similarity - baseline) * recency if decays else similarity
     return weights.similarity * similarity + (
         weights.recency * recency + weights.importance * importance
     )
@@ -63,7 +71,9 @@ def score_rows(
             continue
         check(interface.AGE, row, age)
         check(interface.IMPORTANCE, row, importance)
-        score = adjusted_similarity(similarity, age, name, importance, request.policy)
+        score = adjusted_similarity(
+            similarity, age, name, importance, request.policy, request.baseline
+        )
         matches.append(Match(score=score, similarity=similarity, age_days=max(0.0, age), row=row))
     return matches
 
@@ -78,13 +88,21 @@ def adjusted(
     types: Names,
     importance: Source,
     policy: Policy,
+    baseline: float,
     result: Floats,
     part: int,
     parts: int,
 ) -> None:
     rows = len(result)
     span = part_rows(rows, part, parts)
-    request = Request(age_days=age_days, types=types, importance=importance, policy=policy, k=rows)
+    request = Request(
+        age_days=age_days,
+        types=types,
+        importance=importance,
+        policy=policy,
+        k=rows,
+        baseline=baseline,
+    )
     for match in score_rows(read_values(similarity, rows, span), rows, span, request):
         result[match.row] = match.score
 
