@@ -171,3 +171,10 @@ def test_a_score_of_the_caller_s_own_is_sought_at_any_depth_and_is_not_exact():
 def test_importance_needs_a_blend(decay):
     with pytest.raises(ValueError, match="only in a Blend"):
         rerank([], decay=decay, columns=Columns(importance="rating"))
+
+
+def test_a_briefing_ranks_above_the_baseline():
+    hits = [hit | {"text": str(hit["id"]), "memory_type": "question"} for hit in crowded(30)]
+    found = ebbing.briefing(hits, now=NOW)
+    assert (found.open_questions[0].text, found.baseline) == ("0", rerank(hits).baseline)
+    assert ebbing.briefing(hits, now=NOW, baseline=0).open_questions[0].text == "1"

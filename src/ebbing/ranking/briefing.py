@@ -47,6 +47,7 @@ class Briefing:
 
     Each entry has `text`, the caller's own `item`, `similarity`, `adjusted_similarity` and
     `age_days`. `completed` is in order of completion, latest first, and has no decay.
+    `baseline` is the one that the ranking used.
     """
 
     key_decisions: list[Entry]
@@ -54,6 +55,7 @@ class Briefing:
     open_questions: list[Entry]
     campaign_context: list[Entry]
     completed: list[Entry]
+    baseline: float = 0.0
 
     def to_dict(self) -> dict[str, list[dict[str, Any]]]:
         """Return each list as dicts of text and numbers, without the items."""
@@ -62,6 +64,7 @@ class Briefing:
                 {k: v for k, v in entry._asdict().items() if k != "item"} for entry in entries
             ]
             for section, entries in vars(self).items()
+            if section != "baseline"
         }
 
     def to_markdown(self) -> str:
@@ -137,6 +140,7 @@ def briefing(
         open_questions=open_entries("question"),
         campaign_context=open_entries("campaign_outcome"),
         completed=[entry(hit, hit.similarity) for hit in completed[:k]],
+        baseline=ranked.baseline,
     )
 
 
