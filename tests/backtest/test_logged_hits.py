@@ -136,8 +136,8 @@ def test_a_shuffled_log_of_every_hit_gives_what_the_vectors_give(monkeypatch):
     hits = logged_hits(history, 800)
     order = np.random.default_rng(0).permutation(len(hits["query"]))
     monkeypatch.setattr("ebbing.backtest.logged_history.BATCH_HITS", 5000)
-    logged = backtest.ranking({name: column[order] for name, column in hits.items()})
-    exact = backtest.ranking(**history)
+    logged = backtest.ranking({name: column[order] for name, column in hits.items()}, baseline=0.1)
+    exact = backtest.ranking(**history, baseline=0.1)
     assert logged.recommended == exact.recommended is not None
     assert list(map(logged.mrr, logged.candidates)) == list(map(exact.mrr, exact.candidates))
 
@@ -166,6 +166,8 @@ def test_scores_that_no_decay_can_move_get_none(score):
         ({}, {"asked_by": "user"}, "no hit has the field 'user'"),
         ({}, {"needed": lambda row: False}, "no hit was needed"),
         ({}, {"columns": Columns(memory_type="kind")}, "no row has: memory_type"),
+        ({}, {"baseline": "mean"}, '"auto" or a number'),
+        ({}, {"columns": Columns(importance="score")}, "only in a Blend; pass candidates="),
         ({}, {"memory_type": ["fact"] * 6}, "goes with vectors"),
     ],
 )
@@ -207,7 +209,26 @@ def test_decay_gets_no_credit_for_burying_a_hit_that_rerank_drops(stale, named):
     assert (report.recommended, report.expected_gain, report.recall(None)) == (None, 0, 1)
 
 
-def awkward_search(rng, query, undated):
+def test_the_report_states_the_baselines_that_rerank_would_use():
+    searches = [
+        [hit(query, score, 1, True) for score in np.linspace(0.85, last, 30)]
+        for query, last in enumerate([0.1, 0.78, 0.8, 0.82])
+    ]
+    used = [rerank(hits, columns=Columns(similarity="score")).baseline for hits in searches]
+    log = [each for hits in searches for each in hits]
+    report, median = backtest.ranking(log), np.median(used)
+    assert report.to_dict()["baseline"] == {
+        "given": "auto",
+        "median": median,
+        "share_of_zeros": 0.25,
+    }
+    assert f"median was {median:.3g}, and it was 0 for 25%" in str(report)
+    report = backtest.ranking(log, baseline=0.7)
+    assert report.baseline == report.to_dict()["baseline"]["median"] == 0.7
+    assert "baseline=0.7;" in str(report)
+
+
+def awkward_search(rng, query, undated, is_crowded):
     """One search's hits, with many ties, and times at, before and after that of the search."""
 
     def any_of(*values):
@@ -216,16 +237,17 @@ def awkward_search(rng, query, undated):
     def near_now():
         return ago(query + any_of(-1, 0, 1))
 
+    lowest, spread = (any_of(0.1, 0.7), 0.1) if is_crowded else (0, 1)
     return [
         {
             "query": query,
             "asked_at": ago(query),
             "asked_by": "team",
             "needed": row == 0 or rng.random() < 0.3,
-            "similarity": any_of(0.2, 0.5, 0.5, 0.9, rng.random()),
+            "similarity": lowest + spread * any_of(0.2, 0.5, 0.5, 0.9, rng.random()),
             "metadata": {
                 "created_at": any_of(ago(3), ago(20), ago(400), near_now(), *[None] * undated),
-                "memory_type": any_of("fact", " Question", "unknown", None),
+                "memory_type": any_of("fact", " Question", "unknown", "Episodic", None),
                 "pinned": any_of(None, None, False, True, "yes"),
                 "evicted_at": any_of(*[None] * 8, near_now()),
                 "superseded": any_of(*[None] * 6, False, True, near_now()),
@@ -235,7 +257,7 @@ def awkward_search(rng, query, undated):
                 "importance": rng.random(),
             },
         }
-        for row in range(rng.integers(1, 10))
+        for row in range(any_of(9, 10, 25, 70) if is_crowded else rng.integers(1, 10))
     ]
 
 
@@ -246,7 +268,8 @@ def awkward_search(rng, query, undated):
         {},
         optional={
             "distance": st.sampled_from(["cosine", "l2"]),
-            "normalize": st.sampled_from(["max", "sigmoid"]),
+            "normalize": st.sampled_from(["max", "sigmoid", "rank"]),
+            "baseline": st.sampled_from([0.4, -1]),
             "min_similarity": st.just(0.5),
             "missing_age_days": st.just(20),
         },
@@ -255,9 +278,11 @@ def awkward_search(rng, query, undated):
 )
 @settings(max_examples=30)
 def test_each_search_is_ranked_as_rerank_ranks_it(rng, named, options, k):
-    fields = {name: f"metadata.{name}" for name in [*named, "created_at", "importance"]}
-    options |= {"k": k, "columns": Columns(**fields)}
-    searches = [awkward_search(rng, query, "missing_age_days" in options) for query in range(8)]
+    fields = {name: f"metadata.{name}" for name in [*named, "created_at"]}
+    plain, weighed = Columns(**fields), Columns(**fields, importance="metadata.importance")
+    options |= {"k": k}
+    undated = "missing_age_days" in options
+    searches = [awkward_search(rng, query, undated, query % 2) for query in range(8)]
     # Each search also missed a needed memory, which is new but must replace none of the hits.
     missed = [
         hits[0] | {"similarity": None, "metadata": {"created_at": ago(-9), "subject": "home"}}
@@ -265,11 +290,14 @@ def test_each_search_is_ranked_as_rerank_ranks_it(rng, named, options, k):
     ]
     log = [each for rows in zip_longest(missed, *searches) for each in rows if each]
     blend = Blend(DecayTable(), similarity_weight=1, recency_weight=1, importance_weight=1)
-    report = backtest.ranking(log, candidates=[SHARP, DecayTable(), blend], **options)
+    report = backtest.ranking(
+        log, candidates=[SHARP, DecayTable(), blend], columns=weighed, **options
+    )
     for decay in report.candidates:
         recall, mrr = [], []
         for hits in searches:
-            best = rerank(hits, now=hits[0]["asked_at"], decay=decay, **options)
+            columns = weighed if decay is blend else plain
+            best = rerank(hits, now=hits[0]["asked_at"], decay=decay, columns=columns, **options)
             ranks = [rank for rank, each in enumerate(best, 1) if each.item["needed"]]
             recall.append(len(ranks) / (1 + sum(each["needed"] for each in hits)))
             mrr.append(1 / ranks[0] if ranks else 0)

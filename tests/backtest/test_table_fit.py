@@ -45,6 +45,24 @@ def test_it_fits_scores_of_any_size_and_spread(rescale):
     assert backtest.ranking(hits | {"score": rescale(hits["score"])}).expected_gain > 0.25
 
 
+def test_the_fit_works_above_the_baseline():
+    hits = logged_hits(mixed_memories(), 120)
+    plain = backtest.ranking(hits, baseline=0)
+    squeezed = hits | {"score": 0.75 + hits["score"] / 8}
+    assert backtest.ranking(squeezed, baseline=0.75).fitted == plain.fitted
+    assert backtest.ranking(squeezed).expected_gain > plain.expected_gain - 0.05
+
+
+def test_a_fitted_table_spares_a_framework_s_type_that_the_history_lacks():
+    history = mixed_memories()
+    history["memory_type"][history["memory_type"] == "status"] = None
+    history["memory_type"][0:32:4] = [*DecayTable().curves, "message"]
+    report = backtest.ranking(**history)
+    assert kept(report.fitted, None, 200) < kept(report.fitted, "episodic", 200) == 1
+    [row] = [row for row in report.to_dict()["types"] if "message" in row["names"]]
+    assert row["curve"] == report.fitted.curves["message"].to_dict()
+
+
 def test_noise_is_not_recommended_and_its_held_out_gain_is_not_the_fitted_one():
     fitted, held_out = [], []
     for seed in range(10):

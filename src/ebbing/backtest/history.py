@@ -29,6 +29,7 @@ class HitBatch(NamedTuple):
     queries: Integers
     offsets: Integers
     similarity: Floats
+    baseline: Floats  # that of the hit's query
     age_days: Floats
     types: TypeCodes
     importance: Floats | None
@@ -38,6 +39,7 @@ class HitBatch(NamedTuple):
 class History(Protocol):
     needs: Needs
     asked_by: Integers  # a number for each query's owner
+    baselines: Floats  # for each query, the baseline that the real call would use
     importance: Floats | None
     max_hits: int  # no query has more hits than this
 

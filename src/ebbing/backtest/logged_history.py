@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import pairwise
 
 import numpy as np
 
@@ -18,6 +19,7 @@ from ebbing.inputs.tables import Frame, Records, as_table, find_field, find_fiel
 from ebbing.inputs.times import read_instants
 from ebbing.kernels.hit_fields import HitRules, JudgedHits, Standing
 from ebbing.kernels.interface import UNREADABLE, Booleans, Floats, Integers
+from ebbing.ranking.baseline import baseline_of_scores
 from ebbing.ranking.judging import judge_hits, read_facts, unreadable_error
 from ebbing.ranking.options import Options
 from ebbing.ranking.policy import Decay
@@ -33,8 +35,13 @@ _SURELY_REVERSED = 10
 class LoggedHistory:
     """A `History` in which each query chooses among its logged hits, as `rerank` would."""
 
-    def __init__(self, hits: Table, options: Options, places: Mapping[str, Place]) -> None:
-        """`places` holds the arguments of `ranking` that say where the log's own fields are."""
+    def __init__(
+        self, hits: Table, options: Options, places: Mapping[str, Place], baseline: float | None
+    ) -> None:
+        """`places` holds the arguments of `ranking` that say where the log's own fields are.
+
+        A `baseline` of None is estimated for each query.
+        """
         fields, columns = _find_fields(as_table(hits), options, places), options.columns
         is_needed, scores = _read_needs_and_scores(fields)
         times = read_instants(fields["asked_at"], "asked_at", columns.unit, columns.zone)
@@ -51,6 +58,11 @@ class LoggedHistory:
         needed_rows, rows = rows[is_needed[rows]], rows[~np.isnan(scores[rows])]
         self._similarity = np.full(len(query), np.nan)
         self._similarity[rows] = _similarities(scores[rows], query[rows], options)
+        self.baselines = (
+            _estimate_baselines(self._similarity[rows], query[rows], len(kept))
+            if baseline is None
+            else np.full(len(kept), baseline)
+        )
 
         judged = _judge(fields, self._similarity, query, times[first_row][search], options)
         if (is_undated := is_needed & np.isnan(judged.age_days)).any():
@@ -84,6 +96,7 @@ class LoggedHistory:
                 queries=some,
                 offsets=offsets,
                 similarity=self._similarity[rows],
+                baseline=self.baselines[some].repeat(sizes[some]),
                 age_days=self._age_days[rows],
                 types=self._types[rows],
                 importance=None if self.importance is None else self.importance[rows],
@@ -147,6 +160,12 @@ def _similarities(scores: Floats, query: Integers, options: Options) -> Floats:
         for of_one_query in np.split(scores, np.flatnonzero(~is_same_query) + 1):
             of_one_query[:] = NORMALIZERS[options.normalize](of_one_query)
     return scores
+
+
+def _estimate_baselines(similarity: Floats, query: Integers, queries: int) -> Floats:
+    """Like `rerank`, read every hit that a search returned, even one that is then dropped."""
+    spans = pairwise(np.searchsorted(query, np.arange(queries + 1)).tolist())
+    return np.array([baseline_of_scores(np.sort(similarity[i:j])[::-1]) for i, j in spans])
 
 
 def _judge(

@@ -18,6 +18,7 @@ from ebbing.inputs.hints import Days, Many, Table, Time
 from ebbing.inputs.names import TypeCodes
 from ebbing.inputs.parameters import read_count
 from ebbing.ranking.adjusted import adjusted_similarity
+from ebbing.ranking.baseline import Baseline, read_baseline
 from ebbing.ranking.curves import Exponential
 from ebbing.ranking.options import Options
 from ebbing.ranking.policy import Blend, Decay, policy_of
@@ -38,6 +39,7 @@ def ranking(
     candidates: Iterable[Decay] | None = None,
     fit: bool | None = None,
     k: int = 10,
+    baseline: Baseline = "auto",
     importance: Many | None = None,
     owner: Many | None = None,
     asked_by: Many | Place = None,
@@ -68,6 +70,9 @@ def ranking(
         By default a grid of half-lives and floors, and the default table. None is always one.
     fit : bool, optional
         Whether to fit a decay too. By default it does unless `candidates` are given.
+    baseline : float or "auto"
+        What an unrelated memory scores. By default each query gets the baseline that `rerank`
+        would estimate from its hits, or `search` from the vectors. A `Blend` has none.
     owner, asked_by : columns, optional
         For each memory and each query, whose it is. A query then sees only its owner's memories.
     k, metric, unit, tz
@@ -77,6 +82,8 @@ def ranking(
     """
     k = read_count(k, "k", least=1)
     decays = _read_candidates(candidates)
+    blends = [decay for decay in decays if isinstance(decay, Blend)]
+    given = read_baseline(baseline)
     searches: dict[str, Any]
     searches = {"queries": queries, "asked_at": asked_at, "needed": needed, "asked_by": asked_by}
     memories = {"memory_type": memory_type, "importance": importance, "owner": owner}
@@ -89,22 +96,31 @@ def ranking(
     history: History
     if created_at is None and not (isinstance(vectors, np.ndarray) and vectors.ndim == 2):
         _refuse(memories, "goes with vectors; name a field of logged hits in columns=")
-        options = Options(columns=_with_times(columns, unit, tz), **rerank_options)
-        history = LoggedHistory(cast(Table, vectors), options, searches)
+        options = _read_options(_with_times(columns, unit, tz), bool(blends), rerank_options)
+        history = LoggedHistory(cast(Table, vectors), options, searches, given)
     else:
         _refuse({"columns": columns, **rerank_options}, "goes with logged hits, not vectors")
         if any(each is None for each in (created_at, queries, asked_at, needed)):
             raise TypeError("with vectors, pass created_at, queries, asked_at and needed")
         history = VectorHistory(
-            vectors, created_at, **searches, **memories, metric=metric, unit=unit, tz=tz
+            vectors,
+            created_at,
+            **searches,
+            **memories,
+            metric=metric,
+            baseline=given,
+            unit=unit,
+            tz=tz,
         )
-    for blend in [decay for decay in decays if isinstance(decay, Blend)]:
+    for blend in blends:
         # This raises an error that names a bad importance's row in the caller's data.
         adjusted_similarity(1.0, 0.0, decay=blend, importance=history.importance)
-    return _report(history, decays, k, fit=candidates is None if fit is None else fit)
+    return _report(history, decays, k, given, fit=candidates is None if fit is None else fit)
 
 
-def _report(history: History, decays: list[Decay], k: int, *, fit: bool) -> RankingReport:
+def _report(
+    history: History, decays: list[Decay], k: int, baseline: float | None, *, fit: bool
+) -> RankingReport:
     count, depth = len(history.asked_by), min(k, max(history.max_hits, 1))
     is_enough = count >= validation.MIN_QUERIES
     folds = validation.folds_of(history.asked_by)
@@ -121,7 +137,7 @@ def _report(history: History, decays: list[Decay], k: int, *, fit: bool) -> Rank
         given = {decay: ranks[decay] for decay in decays}
         trials["best_candidate"] = validation.best_candidate(history, folds, given)
     reported = {decay: ranks[decay] for decay in [*decays, *fits[:1]]}
-    return RankingReport(history.needs, reported, k, folds, trials)
+    return RankingReport(history, reported, k, baseline, folds, trials)
 
 
 def _read_candidates(candidates: Iterable[Decay] | None) -> list[Decay]:
@@ -132,6 +148,17 @@ def _read_candidates(candidates: Iterable[Decay] | None) -> list[Decay]:
     for decay in decays:
         policy_of(decay)
     return list(dict.fromkeys(decays))
+
+
+def _read_options(columns: Columns, has_blend: bool, others: dict[str, Any]) -> Options:
+    """Check `rerank`'s options, under a decay that lets them name every field that is read."""
+    if columns.importance is not None and not has_blend:
+        raise ValueError(
+            "Columns(importance=...) counts only in a Blend; pass candidates=[Blend(..., "
+            "importance_weight=...)], or leave importance out"
+        )
+    decay = Blend(DecayTable(), similarity_weight=1, recency_weight=1)
+    return Options(decay=decay, columns=columns, **others)
 
 
 def _with_times(columns: Columns | None, unit: str, tz: tzinfo | str) -> Columns:

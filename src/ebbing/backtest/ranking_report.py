@@ -8,7 +8,7 @@ from typing import Any, cast
 import numpy as np
 
 from ebbing.backtest.display import SEE_DETAILS, as_code, shortened_list, text_table
-from ebbing.backtest.history import Needs
+from ebbing.backtest.history import History
 from ebbing.backtest.table_fit import FLAT_CURVE, curve_groups
 from ebbing.backtest.validation import (
     MIN_QUERIES,
@@ -23,6 +23,7 @@ from ebbing.backtest.validation import (
 )
 from ebbing.inputs.parameters import read_choice
 from ebbing.kernels.interface import Floats, Integers
+from ebbing.ranking.baseline import Baseline
 from ebbing.ranking.curves import Curve
 from ebbing.ranking.policy import Decay
 from ebbing.ranking.table import DecayTable
@@ -51,12 +52,21 @@ class RankingReport:
         The fit to all the queries, whether or not it is recommended.
     candidates : list
         Every decay that `recall` and `mrr` take. No decay comes first.
+    baseline : float or "auto"
+        As it was given. The results hold for calls that are given the same.
     k : int
     """
 
     def __init__(
-        self, needs: Needs, ranks: RanksByDecay, k: int, folds: Folds, trials: dict[str, Trial]
+        self,
+        history: History,
+        ranks: RanksByDecay,
+        k: int,
+        baseline: float | None,
+        folds: Folds,
+        trials: dict[str, Trial],
     ) -> None:
+        needs, self._baselines = history.needs, history.baselines
         self._needs, self._ranks, self._folds, self._trials = needs, ranks, folds, trials
         self._queries = len(folds.of_query)
         half = self._queries // 2
@@ -64,6 +74,7 @@ class RankingReport:
         fit, best = trials.get("fitted"), trials.get("best_candidate")
         chosen = recommend(fit, best, needs.query) if best else None
         self.k = k
+        self.baseline: Baseline = "auto" if baseline is None else baseline
         self.candidates = list(ranks)
         self.fitted = cast(Curve | DecayTable, fit.decay) if fit else None
         self.recommended = chosen.decay if chosen else None
@@ -89,6 +100,7 @@ class RankingReport:
         return {
             "k": self.k,
             "queries": self._queries,
+            "baseline": self._baseline_figures(),
             "recommended": self.recommended and self.recommended.to_dict(),
             "expected_gain": self.expected_gain,
             "folds_by": self._folds.by,
@@ -138,7 +150,22 @@ class RankingReport:
             ]
             title = f"{self._queries:,} queries, held out by {self._folds.by}"
             blocks.append(text_table([title, "gain in recall [95%]", "in MRR [95%]"], rows))
-        return "\n\n".join([*blocks, SEE_DETAILS])
+        return "\n\n".join([*blocks, f"{self._baseline_line()}\n{SEE_DETAILS}"])
+
+    def _baseline_figures(self) -> dict[str, Any]:
+        return {
+            "given": self.baseline,
+            "median": float(np.median(self._baselines)),
+            "share_of_zeros": float(np.mean(self._baselines == 0)),
+        }
+
+    def _baseline_line(self) -> str:
+        if self.baseline != "auto":
+            return f"Measured with baseline={self.baseline!r}; pass it along with the decay."
+        return (
+            'Measured with baseline="auto": its median was {median:.3g}, '
+            "and it was 0 for {share_of_zeros:.0%} of the queries."
+        ).format_map(self._baseline_figures())
 
     def _advice(self) -> str:
         decay, gain, before = self.recommended, self.expected_gain, self.recall(None)

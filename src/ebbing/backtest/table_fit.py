@@ -16,8 +16,8 @@ FLAT_CURVE = Exponential(365, floor=1)
 # Past this many, the types that were needed least share one curve.
 _MAX_OWN_CURVES = 16
 _HALF_LIVES_TRIED = 13
-# Floors are powers of the score ratio, which is a typical query's tenth score over its first. So
-# they suit a model whose scores are all near 0.8 as well as one whose scores are spread widely.
+# Floors are powers of the score ratio, which is a typical query's tenth score over its first, both
+# measured from its baseline. So they suit scores that lie close together as well as spread ones.
 _FLOOR_POWERS = (0.125, 0.25, 0.5, 0.75, 1, 1.25, 1.5, 2, 3, 5, 9, 16)
 # A type that n queries needed keeps a floor of at least score_ratio ** ((n / this) ** 2).
 _QUERIES_TO_TRUST = 3
@@ -102,7 +102,8 @@ class TableFit:
         fallback = "other"  # a type that the history lacks must not decay
         while fallback in curves:
             fallback += "_"
-        return DecayTable(curves | {fallback: FLAT_CURVE}, fallback, untyped=untyped)
+        curves[fallback] = FLAT_CURVE
+        return DecayTable(curves, fallback, untyped=untyped, untyped_names=())
 
     def _score(self, hits: HitBatch, depth: int) -> None:
         """Under each curve, record each need's score and each query's best scores by group."""
@@ -113,11 +114,11 @@ class TableFit:
         offsets = np.searchsorted(bucket[order], np.arange(count * groups + 1))
         ages, at = hits.age_days[order], np.flatnonzero(hits.need[order] >= 0)
         need = np.searchsorted(self._needs, hits.need[order[at]])
-        # Scaling keeps the order, and lets any score fit a float32.
-        similarity = hits.similarity[order] / (np.abs(hits.similarity).max(initial=0) or 1)
+        above = (hits.similarity - hits.baseline)[order]
+        above /= np.abs(above).max(initial=0) or 1  # keeps the order, and fits any into a float32
         best = np.empty((count, groups, len(self._curves), depth), np.float32)
         for number, curve in enumerate(self._curves):
-            scores = adjusted_similarity(similarity, ages, decay=curve)
+            scores = adjusted_similarity(above, ages, decay=curve)
             top = np.append(scores, -np.inf)[best_hits(scores, offsets, depth)]
             best[:, :, number] = top.reshape(count, groups, depth)
             own = self._need_score[need, number] = scores[at].astype(np.float32)
@@ -151,7 +152,7 @@ def _survey(history: History, queries: Integers) -> tuple[float, Floats]:
     one_group = np.zeros(len(history.needs.types.names) + 1, np.int64)
     for hits in history.batches(queries, _SURVEYED_HITS, one_group):
         best = best_hits(hits.similarity, hits.offsets, _SURVEYED_HITS)
-        top = np.append(hits.similarity, np.nan)[best]
+        top = np.append(hits.similarity - hits.baseline, np.nan)[best]
         top = top[top[:, 0] > 0]
         ratios += (np.nanmin(top, axis=1) / top[:, 0]).tolist()
         ages.append(hits.age_days[best[best >= 0]])

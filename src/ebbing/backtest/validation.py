@@ -7,9 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ebbing.backtest._ranks import rank_needs
-from ebbing.backtest.history import History, numbered
+from ebbing.backtest.history import History, HitBatch, numbered
 from ebbing.kernels.interface import Booleans, Floats, Integers
 from ebbing.ranking.adjusted import adjusted_similarity
+from ebbing.ranking.baseline import uses_baseline
 from ebbing.ranking.policy import Decay, policy_of
 from ebbing.ranking.table import DecayTable
 
@@ -75,11 +76,20 @@ def replay(history: History, decays: Sequence[Decay], k: int) -> RanksByDecay:
     queries = np.arange(len(history.asked_by))
     for hits in history.batches(queries, k, numbered(curves_by_type), decays):
         for decay, out in ranks.items():
-            scores = adjusted_similarity(
-                hits.similarity, hits.age_days, hits.types, decay=decay, importance=hits.importance
-            )
-            rank_needs(scores, hits.offsets, hits.need, k, out)
+            rank_needs(_scores(hits, decay), hits.offsets, hits.need, k, out)
     return ranks
+
+
+def _scores(hits: HitBatch, decay: Decay) -> Floats:
+    """Return the adjusted similarities, each with the baseline of its own query."""
+    if not (uses_baseline(policy_of(decay)) and hits.baseline.any()):
+        return adjusted_similarity(
+            hits.similarity, hits.age_days, hits.types, decay=decay, importance=hits.importance
+        )
+    above = hits.similarity - hits.baseline
+    decayed = adjusted_similarity(above, hits.age_days, hits.types, decay=decay)
+    # Adding the baseline back would round a score that did not decay, and so could change a tie.
+    return np.where(decayed == above, hits.similarity, hits.baseline + decayed)
 
 
 def recall_by_query(ranks: Ranks, query: Integers) -> Floats:

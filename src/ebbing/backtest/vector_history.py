@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import tzinfo
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,13 +17,23 @@ from ebbing.inputs.times import read_instants
 from ebbing.inputs.vectors import read_matrix, read_metric
 from ebbing.kernels.interface import MICROS_PER_DAY, Floats, Integers
 from ebbing.ranking.adjusted import adjusted_similarity
-from ebbing.ranking.policy import Blend, Decay
+from ebbing.ranking.baseline import uses_baseline
+from ebbing.ranking.policy import Blend, Decay, policy_of
 from ebbing.ranking.top import search
 
 _QUERIES_AT_ONCE = 128
 _COMPONENTS_AT_ONCE = 2**16
 # Scores can round to a tie under a factor smaller than this.
 _LEAST_FACTOR = 1e-200
+# Scores can also round to a tie when decay leaves them within this share of a baseline.
+_NEAR_BASELINE = 1e-8
+
+
+class _Hits(NamedTuple):
+    """Some memories in order of row, and their similarities to one query."""
+
+    rows: Integers
+    similarity: Floats
 
 
 class VectorHistory:
@@ -42,6 +52,7 @@ class VectorHistory:
         owner: Any,
         asked_by: Any,
         metric: str,
+        baseline: float | None,
         unit: str,
         tz: tzinfo | str,
     ) -> None:
@@ -88,38 +99,58 @@ class VectorHistory:
             np.lexsort((created, owners)), np.bincount(owners).cumsum()[:-1]
         )
         self.max_hits = max(map(len, self._rows_by_owner))
+        self.baselines = np.full(len(asked), baseline or 0.0)
 
     def batches(
         self, queries: Integers, k: int, type_groups: Integers, decays: Sequence[Decay] = ()
     ) -> Iterator[HitBatch]:
         can_rule_out = all(map(self._favours_similar_and_new, decays))
+        steep = [each for each in decays if self._can_reach_baseline(each)]
         queries = queries[np.lexsort((queries, self.asked_by[queries]))]
-        rows_by_query: dict[int, Integers] = {}
+        hits_by_query: dict[int, _Hits] = {}
         count = 0
         for of_one_owner in np.split(queries, np.flatnonzero(np.diff(self.asked_by[queries])) + 1):
             rows = self._rows_by_owner[self.asked_by[of_one_owner[0]]]
             existing = np.searchsorted(self._created[rows], self._asked_at[of_one_owner], "right")
-            hits = (
+            chosen = (
                 self._contenders(of_one_owner, rows, existing, k, type_groups)
                 if can_rule_out
                 else (rows[:end] for end in existing)
             )
-            for query, its_rows in zip(of_one_owner.tolist(), hits, strict=True):
-                rows_by_query[query] = np.sort(its_rows)
-                count += len(its_rows)
+            for query, some, end in zip(of_one_owner.tolist(), chosen, existing, strict=True):
+                hits = self._hits(query, some)
+                if len(some) < end and any(self._may_tie(query, hits, each, k) for each in steep):
+                    hits = self._hits(query, rows[:end])
+                hits_by_query[query] = hits
+                count += len(hits.rows)
                 if count >= BATCH_HITS:
-                    yield self._batch(rows_by_query)
-                    rows_by_query, count = {}, 0
-        if rows_by_query:
-            yield self._batch(rows_by_query)
+                    yield self._batch(hits_by_query)
+                    hits_by_query, count = {}, 0
+        if hits_by_query:
+            yield self._batch(hits_by_query)
 
     def _favours_similar_and_new(self, decay: Decay) -> bool:
         """Return whether a memory always outscores one of its type that is older and less alike."""
         if isinstance(decay, Blend):
             return decay.similarity_weight > 0 and decay.importance_weight == 0
+        return self._least_factor(decay) > _LEAST_FACTOR
+
+    def _can_reach_baseline(self, decay: Decay) -> bool:
+        return uses_baseline(policy_of(decay)) and self._least_factor(decay) < _NEAR_BASELINE
+
+    def _least_factor(self, decay: Decay) -> float:
         oldest = _ages_at(self._created.min(keepdims=True), self._asked_at[-1:]).item()
         factors = adjusted_similarity(1.0, oldest, [*self._types.names, None], decay=decay)
-        return bool(factors.min() > _LEAST_FACTOR)
+        return float(factors.min())
+
+    def _may_tie(self, query: int, hits: _Hits, decay: Decay, k: int) -> bool:
+        """Return whether the top k reaches down to the baseline, where any old memory could tie."""
+        if not (baseline := self.baselines[query]):
+            return False
+        ages = _ages_at(self._created[hits.rows], self._asked_at[query])
+        types = self._types[hits.rows]
+        above = adjusted_similarity(hits.similarity - baseline, ages, types, decay=decay)
+        return bool(np.count_nonzero(above > _NEAR_BASELINE * abs(baseline)) < k)
 
     def _contenders(
         self, queries: Integers, rows: Integers, existing: Integers, k: int, type_groups: Integers
@@ -135,7 +166,8 @@ class VectorHistory:
             for product, end in zip(products, existing[some], strict=True):
                 yield rows[contenders(product[:end], group, group_count, k, margin)]
 
-    def _similarity(self, query: int, rows: Integers) -> Floats:
+    def _hits(self, query: int, rows: Integers) -> _Hits:
+        rows = np.sort(rows)
         options: dict[str, Any] = {"metric": self._metric, "k": len(rows), "decay": None}
         similarity = np.empty(len(rows))
         if 2 * len(rows) < len(self._vectors):
@@ -145,17 +177,18 @@ class VectorHistory:
             is_wanted = np.bincount(rows, minlength=len(self._vectors)) > 0
             found = search(self._vectors, self._queries[query], 0.0, where=is_wanted, **options)
             similarity[is_wanted.cumsum()[found.ids] - 1] = found.similarity
-        return similarity
+        return _Hits(rows, similarity)
 
-    def _batch(self, hits: Mapping[int, Integers]) -> HitBatch:
-        queries, sizes = np.array(list(hits)), list(map(len, hits.values()))
-        query, row = queries.repeat(sizes), np.concatenate(list(hits.values()))
+    def _batch(self, hits: Mapping[int, _Hits]) -> HitBatch:
+        queries, sizes = np.array(list(hits)), [len(each.rows) for each in hits.values()]
+        query, row = queries.repeat(sizes), np.concatenate([each.rows for each in hits.values()])
         keys = query * len(self._vectors) + row
         need = np.searchsorted(self._need_keys[:-1], keys)
         return HitBatch(
             queries=queries,
             offsets=np.cumsum([0, *sizes]),
-            similarity=np.concatenate([self._similarity(*each) for each in hits.items()]),
+            similarity=np.concatenate([each.similarity for each in hits.values()]),
+            baseline=self.baselines[query],
             age_days=_ages_at(self._created[row], self._asked_at[query]),
             types=self._types[row],
             importance=None if self.importance is None else self.importance[row],
