@@ -2,7 +2,7 @@ from datetime import datetime, timedelta
 from operator import itemgetter
 
 import ebbing
-from benchmarks import data
+from benchmarks import data, peers
 from benchmarks.harness import OURS, race, sizes
 from benchmarks.inputs.records import FORMS
 
@@ -10,12 +10,16 @@ CURVES = {name: (curve.rate, curve.floor) for name, curve in data.TABLE.curves.i
 
 
 def plain(hits, now):
+    baseline = peers.baseline(sorted([hit["similarity"] for hit in hits], reverse=True)[:60])
     now = now.timestamp()
     scored = []
     for hit in hits:
         age = max(0.0, (now - datetime.fromisoformat(hit["created_at"]).timestamp()) / 86_400)
         rate, floor = CURVES[hit["memory_type"]]
-        scored.append((hit["similarity"] * max(floor, 1 - age / 365 * rate), age, hit))
+        score = hit["similarity"]
+        if score > baseline:
+            score = baseline + (score - baseline) * max(floor, 1 - age / 365 * rate)
+        scored.append((score, age, hit))
     scored.sort(key=itemgetter(0), reverse=True)
     return scored
 
@@ -42,12 +46,16 @@ def test_rerank(rows):
 
 
 def plain_by_attribute(hits, now):
+    baseline = peers.baseline(sorted([hit.similarity for hit in hits], reverse=True)[:60])
     now = now.timestamp()
     scored = []
     for hit in hits:
         age = max(0.0, (now - datetime.fromisoformat(hit.created_at).timestamp()) / 86_400)
         rate, floor = CURVES[hit.memory_type]
-        scored.append((hit.similarity * max(floor, 1 - age / 365 * rate), age, hit))
+        score = hit.similarity
+        if score > baseline:
+            score = baseline + (score - baseline) * max(floor, 1 - age / 365 * rate)
+        scored.append((score, age, hit))
     scored.sort(key=itemgetter(0), reverse=True)
     return scored
 
@@ -70,6 +78,7 @@ def test_rerank_records(rows, form):
 
 
 def plain_with_state(hits, now):
+    baseline = peers.baseline(sorted([hit["similarity"] for hit in hits], reverse=True)[:60])
     parse, now = datetime.fromisoformat, now.timestamp()
     newest, scored = {}, []
     for row, hit in enumerate(hits):
@@ -84,8 +93,10 @@ def plain_with_state(hits, now):
     for created, hit in newest.values():
         age = max(0.0, (now - created) / 86_400)
         rate, floor = CURVES[hit["memory_type"]]
-        factor = 1.0 if hit["pinned"] else max(floor, 1 - age / 365 * rate)
-        scored.append((hit["similarity"] * factor, age, hit))
+        score = hit["similarity"]
+        if score > baseline and not hit["pinned"]:
+            score = baseline + (score - baseline) * max(floor, 1 - age / 365 * rate)
+        scored.append((score, age, hit))
     scored.sort(key=itemgetter(0), reverse=True)
     return scored
 

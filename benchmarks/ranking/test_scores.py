@@ -50,7 +50,7 @@ def test_some_untyped(rows):
     def with_numpy():
         factors = peers.table_factor(age, codes)
         untyped = np.flatnonzero(is_untyped)
-        factors[untyped] = np.maximum(0.9, np.exp(age[untyped] * (-np.log(2) / 90)))
+        factors[untyped] = 0.9 + 0.1 / (1 + age[untyped] / 7)
         return similarity * factors
 
     return {OURS: lambda: ebbing.adjusted_similarity(similarity, age, types), "NumPy": with_numpy}
@@ -117,12 +117,12 @@ READ = {"NumPy": 10, "reading the inputs": 1 / 1.5}
 def test_top_k(rows, k, order):
     similarity, age, codes = data.hits(rows)
     if order == "ascending":
-        rising = np.argsort(similarity * peers.table_factor(age, codes))
+        rising = np.argsort(peers.above_baseline(similarity, peers.table_factor(age, codes)))
         similarity, age, codes = similarity[rising], age[rising], codes[rising]
     types = data.TABLE.encode(data.type_names(codes))
 
     def with_numpy():
-        scores = similarity * peers.table_factor(age, codes)
+        scores = peers.above_baseline(similarity, peers.table_factor(age, codes))
         top = peers.best(scores, k)
         return ebbing.Ranking(top, similarity[top], scores[top], age[top])
 
