@@ -10,7 +10,8 @@ from benchmarks import datasets
 from ebbing import DecayTable, Exponential, Linear, backtest
 
 FACT = Linear(1, floor=0.5)
-FIXED = [None, Exponential(30, 0), Linear(2, 0.3), FACT, Linear(0.3, 0.7), Exponential(90, 0.9)]
+UNTYPED = DecayTable().untyped
+FIXED = [None, Exponential(30, 0), Linear(2, 0.3), FACT, Linear(0.3, 0.7), UNTYPED]
 
 
 def timed(call, *arguments, **options):
