@@ -1,9 +1,11 @@
-"""Reads the public data sets, which are not in this repository, as the backtests' arguments.
+"""Reads the public data sets, which are not in this repository.
 
-Each is an .npz file. Times are epoch seconds, and vectors come from all-MiniLM-L6-v2.
+Each is an .npz file. Times are epoch seconds, and vectors come from all-MiniLM-L6-v2 unless
+another model is named.
 """
 
 import argparse
+from collections import defaultdict
 
 import numpy as np
 
@@ -56,6 +58,21 @@ def access_logs(path):
     parts = ("created_at", "accessed", "accessed_at")
     with np.load(path) as saved:
         return {name: [saved[f"{name}_{part}"] for part in parts] for name in LOGS}
+
+
+def scores(path):
+    """Scores, under keys such as `locomo/0/e5`: a benchmark, a history and a field. `created_at`
+    has a time for each memory, and `asked_at` for each question. These are matrices of questions
+    by memories: `needed`, which is boolean; the cosines `e5`, `minilm` and `mpnet`; and the logits
+    `cross_encoder`. A NaN is no hit. `e5_vectors` and `e5_queries` are embeddings. Any model's
+    fields may be left out.
+    """
+    benchmarks = defaultdict(lambda: defaultdict(dict))
+    with np.load(path) as saved:
+        for key in saved:
+            name, history, field = key.split("/")
+            benchmarks[name][history][field] = saved[key]
+    return {name: list(histories.values()) for name, histories in benchmarks.items()}
 
 
 def asking(history, is_kept):

@@ -1,0 +1,184 @@
+"""Prints the figures in docs/evidence.md, and exits with 1 if a target is missed."""
+
+import argparse
+import sys
+from collections import defaultdict
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+import ebbing
+from benchmarks import datasets
+
+FACT = ebbing.DecayTable().curves["fact"]
+POLICIES = {
+    "no decay": {"decay": None},
+    "untyped": {"decay": ebbing.DecayTable()},
+    "untyped, baseline 0": {"decay": ebbing.DecayTable(), "baseline": 0},
+    "fact": {"decay": FACT},
+    "fact, baseline 0": {"decay": FACT, "baseline": 0},
+}
+# The targets are for this k.
+TARGET_K = 10
+# With a crowded model, a policy may lose this much recall to no decay.
+MAX_LOSS = {"untyped": 0.02, "fact": 0.13}
+MIN_SHARE_AT_ZERO = 0.85
+ORDINARY_BENCHMARKS = ("locomo", "memora", "beam")
+
+
+@dataclass(frozen=True)
+class Model:
+    field: str
+    is_crowded: bool = False
+    offset: float = 0.0
+    scale: float = 1.0
+    normalize: str | None = None
+
+
+MODELS = {
+    "e5": Model("e5", is_crowded=True),
+    "MiniLM": Model("minilm"),
+    "MiniLM, squeezed": Model("minilm", is_crowded=True, offset=0.7, scale=0.2),
+    "mpnet": Model("mpnet"),
+    "cross-encoder": Model("cross_encoder", normalize="sigmoid"),
+}
+
+
+@dataclass(frozen=True)
+class Question:
+    """`hits` has the columns `row`, `similarity` and `created_at`, best first."""
+
+    hits: dict
+    needed: np.ndarray
+    now: float
+    normalize: str | None
+
+    def keeping(self, which):
+        return replace(self, hits={name: column[which] for name, column in self.hits.items()})
+
+
+def questions_of(history, model):
+    scores = model.offset + model.scale * history[model.field].astype(float)
+    for score, needed, now in zip(scores, history["needed"], history["asked_at"], strict=True):
+        rows = np.argsort(-score, kind="stable")[: np.isfinite(score).sum()]
+        hits = {"row": rows, "similarity": score[rows], "created_at": history["created_at"][rows]}
+        yield Question(hits, np.flatnonzero(needed), now, model.normalize)
+
+
+def among_twelve(question, rng):
+    """Keep the needed memories, and random others."""
+    is_needed = np.isin(question.hits["row"], question.needed)
+    return question.keeping(np.sort(np.argsort(rng.random(len(is_needed)) - is_needed)[:12]))
+
+
+def by_rerank(question, **options):
+    hits = ebbing.rerank(question.hits, now=question.now, normalize=question.normalize, **options)
+    return [hit.item["row"] for hit in hits], hits.baseline
+
+
+def by_retrieve(question, **options):
+    def fetch(n):
+        return question.keeping(slice(n)).hits
+
+    hits = ebbing.retrieve(fetch, now=question.now, normalize=question.normalize, **options)
+    return [hit.item["row"] for hit in hits], hits.baseline
+
+
+def by_top_k(question, **options):
+    ages = ebbing.days_since(question.hits["created_at"], now=question.now)
+    best = ebbing.top_k(question.hits["similarity"], ages, **options)
+    return question.hits["row"][best.ids], best.baseline
+
+
+class Tally:
+    """One call's recall under each policy, and the automatic baselines that it reported."""
+
+    def __init__(self):
+        self.recalls = defaultdict(list)
+        self.baselines = []
+
+    def add(self, call, asked, needed, k):
+        for policy, options in POLICIES.items():
+            rows, baseline = call(asked, k=k, **options)
+            self.recalls[policy].append(len(set(rows) & set(needed)) / len(needed))
+            if policy == "fact":
+                self.baselines.append(baseline)
+
+    def recall(self, policy):
+        return np.mean(self.recalls[policy])
+
+    def share_at_zero(self):
+        return np.mean(np.equal(self.baselines, 0))
+
+
+def on_scores(histories, model, k):
+    tallies, rng = defaultdict(Tally), np.random.default_rng(0)
+    for history in histories:
+        for question in questions_of(history, model):
+            needed = question.needed
+            tallies["rerank"].add(by_rerank, question, needed, k)
+            tallies["retrieve"].add(by_retrieve, question, needed, k)
+            if model.normalize is None:  # top_k takes only similarities
+                tallies["top_k"].add(by_top_k, question, needed, k)
+            tallies["20 hits"].add(by_rerank, question.keeping(slice(20)), needed, k)
+            tallies["12 memories"].add(by_rerank, among_twelve(question, rng), needed, min(k, 3))
+    return tallies
+
+
+def missed_targets(benchmark, model, call, tally):
+    """Yield a sentence for each. Only a call that may see every memory has to gain on Memora."""
+    sees_all = call not in ("20 hits", "12 memories")
+    if MODELS[model].is_crowded:
+        for policy, most in MAX_LOSS.items():
+            loss = tally.recall("no decay") - tally.recall(policy)
+            if loss > most:
+                yield f"{policy} loses {loss:.3f}, which is over {most}"
+            if benchmark == "memora" and sees_all and loss >= 0:
+                yield f"{policy} gains nothing: it loses {loss:.3f}"
+    elif model == "MiniLM" and benchmark in ORDINARY_BENCHMARKS and sees_all:
+        share = tally.share_at_zero()
+        if share < MIN_SHARE_AT_ZERO:
+            yield f"the baseline is 0 for only {share:.0%} of the questions"
+
+
+def print_row(*cells):
+    print("|", " | ".join(cells), "|")
+
+
+def print_table(call, tallies):
+    print(f"\n{call}\n")
+    print_row("model", "benchmark", *POLICIES, '"auto" is 0')
+    for (model, benchmark), tally in tallies.items():
+        recalls = [f"{tally.recall(policy):.3f}" for policy in POLICIES]
+        print_row(model, benchmark, *recalls, f"{tally.share_at_zero():.0%}")
+
+
+def measure(benchmarks, k):
+    """Return each call's tallies, by model and benchmark."""
+    results = defaultdict(dict)
+    for name, model in MODELS.items():
+        for benchmark, histories in benchmarks.items():
+            if model.field in histories[0]:
+                for call, tally in on_scores(histories, model, k).items():
+                    results[call][name, benchmark] = tally
+    return results
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    read = datasets.scores
+    parser.add_argument("--scores", type=read, required=True, metavar="FILE", help=read.__doc__)
+    parser.add_argument("-k", type=int, default=TARGET_K, help="how many hits to return")
+    given = parser.parse_args()
+    results = measure(given.scores, given.k)
+    for call, tallies in results.items():
+        print_table(call, tallies)
+    if given.k == TARGET_K:
+        missed = [
+            f"{call}, {model}, {benchmark}: {miss}"
+            for call, tallies in results.items()
+            for (model, benchmark), tally in tallies.items()
+            for miss in missed_targets(benchmark, model, call, tally)
+        ]
+        print(f"\ntargets missed: {len(missed)}", *missed, sep="\n")
+        sys.exit(bool(missed))
