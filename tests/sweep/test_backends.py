@@ -184,6 +184,7 @@ class SweepBehaviour:
         plan = place.sweep(apply=True)
         assert (sorted(plan.evict), list(plan.skipped)) == ([3, 4], [1])
         assert "is_pinned" in plan.reasons[1]
+        assert place.explain(1).reason == plan.reasons[1]
 
     def test_a_pin_under_a_near_miss_that_is_set_during_the_sweep_spares_the_row(self, place):
         place.put([row(1), row(2, pinned=False)])

@@ -53,10 +53,7 @@ class MetadataBackend(Backend):
 
     def rows(self, ids: Sequence[Any]) -> list[Row]:
         memories = [memory for batch in id_batches(ids) for memory in self._store.read(batch)]
-        reader = DocumentReader(self._columns, self._fields)
-        columns = self._by_field(memories, reader)
-        if not self._will_write:  # a near miss must not stop a restore
-            reader.refuse_near_misses()
+        columns = self._by_field(memories, DocumentReader(self._columns, self._fields))
         return as_rows(columns, range(len(memories)))
 
     def clock(self) -> float:
