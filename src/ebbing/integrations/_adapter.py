@@ -4,13 +4,13 @@ import dataclasses
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from inspect import iscoroutinefunction
-from typing import Any, ClassVar, TypedDict, Unpack
+from typing import Any, ClassVar, Unpack
 
 from numpy.typing import NDArray
 
 from ebbing.inputs.column import to_list
 from ebbing.inputs.fields import Columns, require_columns
-from ebbing.inputs.hints import Days, Time
+from ebbing.inputs.hints import Time
 from ebbing.inputs.ids import read_id_argument, read_ids
 from ebbing.inputs.parameters import read_count
 from ebbing.inputs.times import read_now
@@ -19,8 +19,6 @@ from ebbing.integrations._backend import MetadataBackend, log
 from ebbing.integrations._metadata import Metadata, MetadataStore
 from ebbing.ranking.fetched import Fetched, Rest
 from ebbing.ranking.options import Keywords, Options
-from ebbing.ranking.policy import Decay
-from ebbing.ranking.table import DecayTable
 from ebbing.retention.params import DecayParams
 from ebbing.sweep.decision import Decision
 from ebbing.sweep.options import Limits, SweepOptions, TierParams, read_options
@@ -29,14 +27,10 @@ from ebbing.sweep.run import require_hooks, run_sweep
 from ebbing.sweep.tombstones import Tombstone, explain, list_tombstones, restore
 
 
-class AdapterOptions(TypedDict, total=False):
+class AdapterOptions(Keywords, total=False):
     """The keywords that every adapter is made with."""
 
-    decay: Decay
-    columns: Columns
     params: TierParams
-    min_similarity: float | None
-    missing_age_days: Days | None
     max_fetch: int
     record: bool
 
@@ -55,28 +49,25 @@ class Adapter:
         self,
         metadata_store: MetadataStore,
         *,
-        decay: Decay = DecayTable(),
-        columns: Columns = Columns(),
         params: TierParams = DecayParams(),
-        min_similarity: float | None = None,
-        missing_age_days: Days | None = None,
         max_fetch: int = 1000,
         record: bool = True,
+        **ranking: Unpack[Keywords],
     ) -> None:
+        if named := ranking.keys() & {"distance", "now", "since", "until"}:
+            raise TypeError(
+                f"an adapter is made with no {min(named)}: the metric is read from the store, and "
+                "now, since and until belong to one search"
+            )
         if not isinstance(record, bool):
             raise TypeError(f"record is {record!r}; it must be True or False")
         self._metadata_store = metadata_store
-        self._columns = self._with_own_fields(columns)
+        self._columns = self._with_own_fields(ranking.get("columns", Columns()))
         self._params = params
         self._tiers = read_options(None, params, Columns(tier=self._columns.tier)).params.keys()
         self._max_fetch = read_count(max_fetch, "max_fetch", least=1)
         self._is_recording = record and self._columns.last_accessed_at is not None
-        self._ranking: Keywords = {
-            "decay": decay,
-            "columns": self._columns,
-            "min_similarity": min_similarity,
-            "missing_age_days": missing_age_days,
-        }
+        self._ranking: Keywords = ranking | {"columns": self._columns}
         Options(**self._ranking)
 
     def record_access(self, ids: Any, *, now: Time | None = None) -> NDArray[Any]:

@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping
 from datetime import timedelta
-from typing import Annotated, Any, cast
+from typing import Annotated, Any, Self, cast
 
-from pydantic import AfterValidator, BaseModel, PlainSerializer
+from pydantic import AfterValidator, BaseModel, PlainSerializer, StrictFloat, model_validator
 
 from ebbing.inputs.fields import Columns, require_columns
-from ebbing.ranking.options import Keywords
+from ebbing.ranking.options import Keywords, Options
 from ebbing.ranking.policy import decay_from_dict, policy_of
 from ebbing.ranking.table import DecayTable
 
@@ -26,9 +26,11 @@ _AS_DICT = PlainSerializer(lambda value: value and value.to_dict())
 
 
 class RerankFields(BaseModel):
+    """Has one field for each of `Keywords`, with the default that `Options` gives it."""
+
     decay: Annotated[Any, AfterValidator(_read_decay), _AS_DICT] = DecayTable()
     columns: Annotated[Any, AfterValidator(_read_columns), _AS_DICT] = Columns()
-    baseline: float | str = "auto"
+    baseline: StrictFloat | str = "auto"
     distance: str | None = None
     normalize: str | None = None
     min_similarity: float | None = None
@@ -36,6 +38,11 @@ class RerankFields(BaseModel):
     now: Any = None
     since: Any = None
     until: Any = None
+
+    @model_validator(mode="after")
+    def _check_options(self) -> Self:
+        Options(**self._keywords())
+        return self
 
     def _keywords(self) -> Keywords:
         values = vars(self)

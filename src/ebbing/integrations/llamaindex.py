@@ -32,8 +32,8 @@ class DecayPostprocessor(BaseNodePostprocessor, RerankFields):
         How many to keep; by default, all.
     columns : Columns
         Where the fields are in a node's metadata.
-    decay, distance, normalize, min_similarity, missing_age_days, now, since, until
-        As in `rerank`.
+    **options
+        The other keywords of `rerank`, such as `decay`, `baseline` and `distance`.
     """
 
     model_config = ConfigDict(extra="forbid")

@@ -24,8 +24,8 @@ _INCLUDE: Any = ("documents", "metadatas", "distances")
 class DecayCollection(Adapter):
     """Wraps a collection, whose metadata holds the fields. Keep writing to the collection itself.
 
-    It takes `decay`, `columns`, `min_similarity`, `missing_age_days` and `max_fetch` as `retrieve`
-    does, and `params` as `plan_sweep` does. With ``record=False``, searches record no accesses.
+    It takes the options of `retrieve`, such as `decay` and `baseline`, but no `distance` or times.
+    `params` is as in `plan_sweep`. With ``record=False``, searches record no accesses.
     """
 
     _id_of = itemgetter("id")

@@ -21,12 +21,14 @@ from ebbing.ranking.scores import reversed_scores
 
 __all__ = ["DecayRetriever"]
 
+_OPTIONS_OF_A_SEARCH = Keywords.__optional_keys__ - {"columns", "distance"}
+
 
 class DecayRetriever(BaseRetriever, RerankFields):
     """Returns the k documents with the highest adjusted similarity. It keeps no state.
 
-    It fetches deeper, as `retrieve` does. ``invoke`` takes ``k``, ``since`` and ``until``; its
-    other keywords, such as ``filter``, reach the store.
+    It fetches deeper, as `retrieve` does. ``invoke`` takes ``k`` and the options of `rerank`,
+    except `columns` and `distance`. Its other keywords, such as ``filter``, reach the store.
 
     Parameters
     ----------
@@ -38,8 +40,8 @@ class DecayRetriever(BaseRetriever, RerankFields):
         Where the fields are in a document's metadata.
     distance : str, optional
         As in `rerank`. It is read from Chroma, FAISS, PGVector and Qdrant, which need none.
-    decay, normalize, min_similarity, missing_age_days, now, since, until
-        As in `rerank`.
+    **options
+        The other keywords of `rerank`, such as `decay` and `baseline`.
     """
 
     model_config = ConfigDict(extra="forbid")
@@ -85,10 +87,9 @@ class DecayRetriever(BaseRetriever, RerankFields):
     def _split(self, kwargs: dict[str, Any]) -> tuple[int, Keywords, dict[str, Any]]:
         """Return one call's k, its options for ranking, and its keywords for the store."""
         given = self.search_kwargs | kwargs
-        options = self._keywords()
+        options: Any = self._keywords()
         options["distance"] = distance_of(self.vectorstore, self.distance)
-        options["since"] = given.pop("since", self.since)
-        options["until"] = given.pop("until", self.until)
+        options |= {name: given.pop(name) for name in given.keys() & _OPTIONS_OF_A_SEARCH}
         return given.pop("k", self.k), options, given
 
 

@@ -54,8 +54,8 @@ class DecayStore(Adapter, BaseStore):
     The fields are keys of an item's value; `created_at` and `updated_at` are the item's own unless
     the value has them. The owner is the namespace.
 
-    It takes `decay`, `columns`, `min_similarity`, `missing_age_days` and `max_fetch` as `retrieve`
-    does, and `params` as `plan_sweep` does. With ``record=False``, searches record no accesses.
+    It takes the options of `retrieve`, such as `decay` and `baseline`, but no `distance` or times.
+    `params` is as in `plan_sweep`. With ``record=False``, searches record no accesses.
     """
 
     _OWN_FIELDS: ClassVar = {"owner": OWNER}

@@ -31,8 +31,8 @@ _MEM0_OVERFETCH = 4  # mem0 asks its vector store for this many rows for each re
 class DecayMemory(Adapter):
     """Wraps a mem0 `Memory`, and is used in its place. The owner is the ``user_id``.
 
-    It takes `decay`, `columns`, `min_similarity`, `missing_age_days` and `max_fetch` as `retrieve`
-    does, and `params` as `plan_sweep` does. With ``record=False``, searches record no accesses.
+    It takes the options of `retrieve`, such as `decay` and `baseline`, but no `distance` or times.
+    `params` is as in `plan_sweep`. With ``record=False``, searches record no accesses.
     """
 
     _OWN_FIELDS: ClassVar = {"owner": "user_id", "expires_at": _EXPIRY}

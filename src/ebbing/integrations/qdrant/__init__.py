@@ -27,8 +27,8 @@ __all__ = ["DecayCollection"]
 class DecayCollection(Adapter):
     """Wraps a collection, whose payloads hold the fields. Keep writing through the client.
 
-    It takes `decay`, `columns`, `min_similarity`, `missing_age_days` and `max_fetch` as `retrieve`
-    does, and `params` as `plan_sweep` does. With ``record=False``, searches record no accesses.
+    It takes the options of `retrieve`, such as `decay` and `baseline`, but no `distance` or times.
+    `params` is as in `plan_sweep`. With ``record=False``, searches record no accesses.
     """
 
     _id_of = attrgetter("id")
