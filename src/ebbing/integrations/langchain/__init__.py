@@ -12,7 +12,7 @@ with needs("langchain"):
     from pydantic import AfterValidator, ConfigDict, Field
 
 from ebbing.integrations._rerank_fields import RerankFields
-from ebbing.integrations.langchain._stores import check_store, distance_of, search_arguments
+from ebbing.integrations.langchain._stores import check_store, distance_of, is_fused, search_arguments
 from ebbing.ranking.fetched import Fetched, Rest
 from ebbing.ranking.options import Keywords
 from ebbing.ranking.rerank import Reranked
@@ -89,6 +89,8 @@ class DecayRetriever(BaseRetriever, RerankFields):
         given = self.search_kwargs | kwargs
         options: Any = self._keywords()
         options["distance"] = distance_of(self.vectorstore, self.distance)
+        if self.normalize is None and is_fused(self.vectorstore):
+            options["normalize"] = "rank"
         options |= {name: given.pop(name) for name in given.keys() & _OPTIONS_OF_A_SEARCH}
         return given.pop("k", self.k), options, given
 

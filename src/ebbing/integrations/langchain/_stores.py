@@ -58,6 +58,13 @@ def distance_of(store: Any, declared: str | None) -> str | None:
     return distance
 
 
+def is_fused(store: Any) -> bool:
+    """Whether the store's scores come from fusing two rankings, and so are no similarities."""
+    base = _known_base(store.__class__)
+    is_qdrant = base is not None and base.__name__ == "QdrantVectorStore"
+    return is_qdrant and store.retrieval_mode == "hybrid"
+
+
 def search_arguments(store: Any, given: dict[str, Any], depth: int, limit: int) -> dict[str, Any]:
     """Return the keywords with which a store's search gives its best `depth` documents."""
     arguments = given | {"k": depth}

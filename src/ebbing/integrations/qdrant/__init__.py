@@ -23,6 +23,8 @@ from ebbing.ranking.retrieve import retrieve
 
 __all__ = ["DecayCollection"]
 
+_FUSION_FIELDS = ("fusion", "rrf", "dbsf")
+
 
 class DecayCollection(Adapter):
     """Wraps a collection, whose payloads hold the fields. Keep writing through the client.
@@ -46,10 +48,15 @@ class DecayCollection(Adapter):
         """Return the k best hits. Each item is a scored point.
 
         The other keywords are `rerank`'s, such as `since`, or reach ``client.query_points``, such
-        as ``query_filter``, ``using`` and ``search_params``.
+        as ``query_filter``, ``using`` and ``search_params``. For a hybrid search, pass a fusion
+        query as the embedding, with ``prefetch``; `normalize` then defaults to ``"rank"``.
         """
         options, given = self._split_keywords(keywords)
-        options |= {"now": now, "distance": self._distance(given.get("using") or "")}
+        options["now"] = now
+        if _is_fusion(embedding):
+            options.setdefault("normalize", "rank")
+        else:
+            options["distance"] = self._distance(given.get("using") or "")
 
         def fetch(depth: int) -> Fetched:
             points = self.client.query_points(
@@ -81,3 +88,8 @@ class DecayCollection(Adapter):
                 f"use one of: {', '.join(QDRANT_DISTANCES)}"
             )
         return QDRANT_DISTANCES[metric]
+
+
+def _is_fusion(query: object) -> bool:
+    """Look for a field and not a class, since older clients lack some of the classes."""
+    return any(hasattr(query, field) for field in _FUSION_FIELDS)
