@@ -6,6 +6,8 @@ from collections.abc import Callable
 from operator import itemgetter, methodcaller
 from typing import Any, ClassVar, Unpack
 
+import numpy as np
+
 from ebbing.extras import needs
 
 with needs("mem0"):
@@ -18,8 +20,10 @@ from ebbing.integrations._metadata import Metadata
 from ebbing.integrations._metrics import chroma_distance
 from ebbing.integrations._private import Overlay
 from ebbing.integrations.mem0._payloads import WRITABLE_PROVIDERS, Mem0Payloads
+from ebbing.ranking.baseline import baseline_of_scores
 from ebbing.ranking.fetched import Fetched
-from ebbing.ranking.retrieve import retrieve
+from ebbing.ranking.options import Options
+from ebbing.ranking.retrieve import _Search
 from ebbing.ranking.scores import read_similarities
 
 __all__ = ["DecayMemory"]
@@ -67,14 +71,15 @@ class DecayMemory(Adapter):
     ) -> dict[str, Any]:
         """As mem0's, by adjusted similarity, which is each result's `score`.
 
-        It also takes `rerank`'s keywords, such as `now` and `since`.
+        It also takes `rerank`'s keywords, such as `now` and `since`. A `baseline` is on the scale
+        of the vector search's similarity, whatever boosts mem0 adds to that.
         """
         options, given = self._split_keywords(keywords)
         if show_expired:
             options["columns"] = self._unexpiring
         # mem0 drops expired memories after taking its best, which would look like the store's end.
         given["show_expired"] = show_expired or self._columns.expires_at == _EXPIRY
-        given["explain"] = explain or self._distance is not None
+        given["explain"] = True
         embedded: dict[str, Any] = {}
 
         def embed(text: str, *action: str) -> Any:
@@ -96,8 +101,12 @@ class DecayMemory(Adapter):
                 results, [each["score"] for each in results], len(results) >= depth
             )
 
-        k = read_count(top_k, "top_k")
-        hits = retrieve(fetch, k=k, max_fetch=self._max_fetch, **options)
+        search = _Search(read_count(top_k, "top_k"), self._max_fetch, Options(**options))
+        fetched = fetch(search.depth)
+        if fetched.items and search.options.normalize is None:
+            search.options.baseline = _combined_baseline(fetched.items, search.options.baseline)
+        while (hits := search.settle(fetched)) is None:
+            fetched = fetch(search.depth)
         results = [hit.item | {"score": hit.adjusted_similarity} for hit in hits]
         if not explain:
             for each in results:
@@ -179,12 +188,29 @@ def _is_unit(vector: Any) -> bool:
     return math.isclose(math.hypot(*vector), 1, abs_tol=0.01)
 
 
+def _boosts(detail: Metadata) -> Any:
+    """mem0's score is (similarity + boosts) / max_possible_score, which varies with the query."""
+    return detail["bm25_score"] + detail["entity_boost"]
+
+
+def _combined_baseline(results: list[Metadata], baseline: float | None) -> float:
+    """Return the score that mem0 gives a memory that is at the baseline and has no boosts.
+
+    An automatic baseline is estimated without the boosts, which would hide the crowding.
+    """
+    scale: float = results[0]["score_details"]["max_possible_score"]
+    if baseline is None:
+        similarities = [each["score"] * scale - _boosts(each["score_details"]) for each in results]
+        # Taking a boost off leaves a rounding error, which would make equal scores differ.
+        baseline = baseline_of_scores(np.sort(np.round(similarities, 12))[::-1])
+    return baseline / scale
+
+
 def _rescored(results: list[Metadata], distance: str) -> list[Metadata]:
     """On Chroma mem0 scores 1 / (1 + distance); put the cosine there, as it is on Qdrant."""
     details = [each["score_details"] for each in results]
     distances = [1 / each["semantic_score"] - 1 for each in details]
     similarities, _ = read_similarities(distances, distance, None)
     for result, detail, similarity in zip(results, details, similarities.tolist(), strict=True):
-        boosts = detail["bm25_score"] + detail["entity_boost"]
-        result["score"] = (similarity + boosts) / detail["max_possible_score"]
+        result["score"] = (similarity + _boosts(detail)) / detail["max_possible_score"]
     return sorted(results, key=itemgetter("score"), reverse=True)
