@@ -55,14 +55,15 @@ IDS = [str(row) for row in range(ROWS)]
 METADATA = [{"created_at": ago(days).isoformat(), "memory_type": "fact"} for days in AGES]
 
 
-def check(scores, similarities=COSINES):
+def check(scores, similarities=COSINES, baseline=0):
     """The scores tell the rows apart, so equal scores mean the same rows."""
-    everything = similarities * np.maximum(0.5, 1 - AGES / 365)
+    lost = np.maximum(similarities - baseline, 0) * np.minimum(0.5, AGES / 365)
+    everything = similarities - lost
     assert scores == pytest.approx(np.sort(everything)[::-1][:K], abs=1e-5)
 
 
 def check_hits(hits, similarities=COSINES):
-    check([hit.adjusted_similarity for hit in hits], similarities)
+    check([hit.adjusted_similarity for hit in hits], similarities, hits.baseline)
     assert hits.exact
 
 

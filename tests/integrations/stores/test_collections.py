@@ -68,7 +68,7 @@ def test_the_store_s_filters_are_passed_on(place, keyword, odd):
 @pytest.mark.parametrize("place", ["chroma", "qdrant"], indirect=True)
 def test_a_search_says_when_max_fetch_was_not_enough(place):
     place.put([row(id, memory_type="fact") for id in range(99)])
-    exact = [place.wrap(max_fetch=n).adapter.search(QUERY).exact for n in (20, 100)]
+    exact = [place.wrap(max_fetch=n, baseline=0).adapter.search(QUERY).exact for n in (20, 100)]
     assert exact == [False, True]
 
 

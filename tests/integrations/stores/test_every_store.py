@@ -52,7 +52,8 @@ def test_a_search_goes_deep_enough_to_match_brute_force(place):
         order[3]: {"pinned": True},
     }
     place.put([row(id, created_at=ago(age), **states.get(id, {})) for id, age in ages.items()])
-    place.wrap(decay=ebbing.Exponential(30, floor=0.1), columns=Columns(expires_at="expires_at"))
+    decay = ebbing.Exponential(30, floor=0.1)
+    place.wrap(decay=decay, baseline=0, columns=Columns(expires_at="expires_at"))
     expected = [order[3], *order[142:151]]
     scores = {id: COSINES[id] * 0.5 ** (ages[id] / 30) for id in expected[1:]}
     hits = place.search(10)

@@ -148,7 +148,7 @@ def test_offsets_and_filters_apply_after_hiding_and_decay(graph):
 @on("memory")
 def test_a_deep_search_embeds_its_query_twice_at_most(graph):
     graph.put([row(id, tier=None, memory_type="fact") for id in range(400)])
-    graph.search(10)
+    graph.wrap(baseline=0).search(10)
     assert graph.embeddings.texts.count("query") == 2
 
 

@@ -55,7 +55,7 @@ def test_a_deep_search_embeds_its_query_once_and_a_reranker_comes_last(mem0):
             return results[::-1]
 
     mem0.put([row(id, tier=None, memory_type="fact") for id in range(200)])
-    hits = mem0.search(3)
+    hits = mem0.wrap(baseline=0).search(3)
     assert mem0.embeddings.texts == ["query"]
     mem0.memory.reranker = Backwards()
     assert [id for id, _ in mem0.search(3, rerank=True)] == [id for id, _ in hits][::-1]
