@@ -12,7 +12,12 @@ with needs("langchain"):
     from pydantic import AfterValidator, ConfigDict, Field
 
 from ebbing.integrations._rerank_fields import RerankFields
-from ebbing.integrations.langchain._stores import check_store, distance_of, is_fused, search_arguments
+from ebbing.integrations.langchain._stores import (
+    check_store,
+    distance_of,
+    is_fused,
+    search_arguments,
+)
 from ebbing.ranking.fetched import Fetched, Rest
 from ebbing.ranking.options import Keywords
 from ebbing.ranking.rerank import Reranked
