@@ -43,6 +43,7 @@ def test_a_store_of_version_1_opens_whole(tmp_path):
         assert [(hit.key, hit.adjusted_similarity, hit.age_days) for hit in hits] == [
             ("plan", 0.9, 365)
         ]
+        assert (hits[0].memory_type, store.history(None)) == ("decision", [])
         read = store.get("read")
         assert (read.access_count, read.distinct_actors, read.salience, read.pinned) == (
             2,
@@ -74,6 +75,8 @@ def test_a_store_of_version_2_opens_whole(tmp_path):
         ]
         store.write("rule", "Earlier than its repeat", [1, 0], now="2025-06-01")
         assert store.get("rule").text == "Be kind"
+        store.write("offer", "Written with no type", [1, 0])
+        assert [version.memory_type for version in store.versions("offer")] == ["fact"] * 2
 
 
 def contents(folder):

@@ -61,7 +61,7 @@ class StoreMachine(RuleBasedStateMachine):
         version=st.tuples(
             st.sampled_from(["one", "two"]),
             st.sampled_from([(1, 0), (3, 4)]),
-            st.sampled_from(["commitment", "decision"]),
+            st.sampled_from(["commitment", "decision", None]),
             st.sampled_from(["episodic", "episodic", "semantic"]),
         ),
         days_left=st.sampled_from([None, None, 20]),
@@ -79,6 +79,7 @@ class StoreMachine(RuleBasedStateMachine):
             expires_at=expires,
         )
         memory = self.model.setdefault((client, key), Modelled([version], self.now, self.now))
+        version = text, embedding, memory_type or memory.versions[-1][2], tier
         is_new = version != memory.versions[-1]
         if is_new:
             memory.versions.append(version)

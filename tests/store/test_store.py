@@ -15,7 +15,7 @@ def test_search_gives_both_scores_and_the_age(store):
     store.write("old", "an old decision", [2, 0], memory_type=" Decision", now=ago(365))
     store.write("new", "a new fact", [4, 3], now=START)
     assert store.search([1, 0], now=START) == [
-        ("new", "a new fact", "fact", pytest.approx(0.8), pytest.approx(0.8), 0),
+        ("new", "a new fact", None, pytest.approx(0.8), pytest.approx(0.8), 0),
         ("old", "an old decision", "decision", 1, 0.7, 365),
     ]
     assert keys(store, decay=None) == ["old", "new"]
@@ -40,6 +40,43 @@ def test_a_rewrite_keeps_its_ancestry_and_an_identical_one_makes_no_version(stor
     assert (store.get("k").pinned, store.get("k").salience) == (True, None)
 
 
+@pytest.mark.parametrize("none", [None, "", " ", math.nan, [None], np.array([math.nan])])
+def test_a_memory_with_no_type_is_untyped(store, none):
+    store.write("typed", "", [1, 0], memory_type="fact", now=ago(693))
+    store.write_many(["k"], [""], [[1, 0]], memory_type=none, now=ago(693))
+    (hit,) = store.search([1, 0], now=START, memory_types=[None])
+    (listed,) = store.history(None)
+    assert (hit.key, listed.key, hit.adjusted_similarity) == ("k", "k", pytest.approx(0.901))
+    assert {each.memory_type for each in (hit, listed, *store.versions("k"))} == {None}
+    assert keys(store, memory_types=["fact"]) == ["typed"]
+    assert keys(store, memory_types={"fact", None}) == ["k", "typed"]
+    with pytest.raises(ValueError, match="'k' is untyped; only a commitment"):
+        store.complete("k")
+
+
+@pytest.mark.parametrize("rows_at_once", [1, 6])
+def test_a_write_with_no_type_keeps_the_stored_one(store, rows_at_once):
+    log = [("a", None), ("b", "decision"), ("b", None), ("c", None), ("c", "fact"), ("c", None)]
+    dated = [("k", text, [1, 0], kind, ago(9 - row)) for row, (text, kind) in enumerate(log)]
+    for _ in range(2):  # the second import is a backfill
+        for first in range(0, len(log), rows_at_once):
+            *columns, kinds, dates = zip(*dated[first : first + rows_at_once], strict=True)
+            store.write_many(*columns, memory_type=kinds, now=dates)
+        assert [(v.text, v.memory_type) for v in store.versions("k")] == [
+            ("a", None),
+            ("b", "decision"),
+            ("c", "decision"),
+            ("c", "fact"),
+        ]
+    assert keys(store, memory_types=["fact"]) == ["k"]
+
+
+def test_a_backfill_with_no_type_before_all_versions_takes_that_of_the_first(store):
+    store.write("k", "new", [1, 0], memory_type="decision", now=ago(1))
+    store.write("k", "old", [1, 0], now=ago(9))
+    assert [version.memory_type for version in store.versions("k")] == ["decision"] * 2
+
+
 def test_automatic_recall_does_not_keep_a_memory_alive(store):
     store.write("k", "text", [1, 0], now=ago(1))
     counted = [
@@ -54,7 +91,7 @@ def test_automatic_recall_does_not_keep_a_memory_alive(store):
 
 def test_clients_share_nothing(store, tmp_path):
     for client in ("a", "a/b", "a0", "A", "a%2Fb"):
-        store.write("b/k", client, [1, 0], client=client, now=ago(999))
+        store.write("b/k", client, [1, 0], memory_type="fact", client=client, now=ago(999))
     store.set_decay_overrides({"Fact": {"FLOOR": 0.9}}, client="a")
     with pytest.raises(ValueError, match="unknown memory type"):
         store.set_decay_overrides({"fcat": {"floor": 0.1}}, client="a")
@@ -167,7 +204,7 @@ def test_briefings_and_history(store):
 
 
 def test_a_backfill_joins_the_history_and_the_newer_text_stays_current(store):
-    store.write("k", "new", [1, 0], now=ago(5), expires_at=ago(-9))
+    store.write("k", "new", [1, 0], memory_type="fact", now=ago(5), expires_at=ago(-9))
     store.feedback("k", "wrong")
     before = store.get("k")
     for _ in range(2):
@@ -175,7 +212,7 @@ def test_a_backfill_joins_the_history_and_the_newer_text_stays_current(store):
         store.write("k", "middle", [1, 1], now=ago(100))
     assert [(v.version, v.text, v.memory_type, v.created_at) for v in store.versions("k")] == [
         (1, "old", "decision", ago(400)),
-        (2, "middle", "fact", ago(100)),
+        (2, "middle", "decision", ago(100)),
         (3, "new", "fact", ago(5)),
     ]
     assert store.get("k") == before._replace(version=3)
@@ -401,7 +438,7 @@ def test_search_history_and_briefings_agree_with_rerank_on_the_same_rows(store, 
         names,
         names,
         vectors,
-        memory_type=rng.choice(["decision", "gossip"], 60),
+        memory_type=rng.choice(["decision", "gossip", "", "episodic"], 60),
         tier=rng.choice(["episodic", "semantic"], 60, p=[0.2, 0.8]),
         now=[ago(days) for days in rng.uniform(-5, 400, 60)],
         expires_at=[[None, ago(1), START, ago(-900)][at] for at in rng.integers(4, size=60)],

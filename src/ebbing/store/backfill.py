@@ -6,7 +6,18 @@ from typing import Any
 from ebbing.store.records import every_version
 
 # What must differ for a write to make a version.
-CONTENT = "memory_type, tier, text, embedding"
+_CONTENT = "memory_type, tier, text, embedding"
+
+
+def kept_type(given: str) -> str:
+    """Return SQL for a row's type after a write: the one given, or else the one that it has."""
+    return f"coalesce(nullif({given}, ''), memory_type)"
+
+
+def is_repeated_by(prefix: str) -> str:
+    """Return SQL for whether a write repeats a row. The names of its values start with `prefix`."""
+    given = f"{kept_type(prefix + 'memory_type')}, {prefix}tier, {prefix}text, {prefix}embedding"
+    return f"({_CONTENT}) = ({given})"
 
 
 def backfill(db: Cursor, values: dict[str, Any]) -> None:
@@ -20,6 +31,10 @@ def backfill(db: Cursor, values: dict[str, Any]) -> None:
     db.execute("UPDATE memories SET evicted_at = NULL WHERE id = :id", values)
     if (before := _version_before(db, values)) is None:
         return
+    if not values["memory_type"]:  # it takes the type of the version before it, or of the first
+        types = every_version("version, memory_type")
+        query = f"SELECT memory_type FROM ({types}) WHERE version = :of"
+        (values["memory_type"],) = db.execute(query, values | {"of": max(before, 1)}).fetchone()
 
     # Whenever `version` rises, a trigger copies the current version to `ancestors`.
     if current_since <= values["created_at"]:
@@ -34,7 +49,7 @@ def backfill(db: Cursor, values: dict[str, Any]) -> None:
         # Renumber through negative numbers, since SQLite checks uniqueness after each row.
         "UPDATE ancestors SET version = -version WHERE memory_id = :id AND version >= :version",
         "UPDATE ancestors SET version = 1 - version WHERE memory_id = :id AND version < 0",
-        f"INSERT INTO ancestors (memory_id, version, created_at, {CONTENT})"
+        f"INSERT INTO ancestors (memory_id, version, created_at, {_CONTENT})"
         " VALUES (:id, :version, :created_at, :memory_type, :tier, :text, :embedding)",
     ):
         db.execute(statement, values)
@@ -42,7 +57,7 @@ def backfill(db: Cursor, values: dict[str, Any]) -> None:
 
 def _version_before(db: Cursor, values: dict[str, Any]) -> int | None:
     """Return the version just before this date (0 if none), or None if a neighbour is identical."""
-    columns = f"version, created_at, ({CONTENT}) = (:memory_type, :tier, :text, :embedding)"
+    columns = f"version, created_at, {is_repeated_by(':')}"
     db.execute(f"{every_version(columns)} DESC", values)
     before, is_repeat = 0, False
     for version, created_at, is_same in db:

@@ -29,7 +29,7 @@ class Batch(NamedTuple):
     addresses: list[str]
     texts: list[str]
     vectors: NDArray[np.float32]
-    memory_types: list[str]
+    memory_types: list[str]  # empty where none was given
     tiers: list[str]
     seconds: Floats
     is_dated: bool  # whether the caller gave `now`
@@ -67,7 +67,7 @@ def read_batch(
         texts=texts,
         vectors=vectors,
         memory_types=_names(memory_type, "memory_type", keys),
-        tiers=_names(tier, "tier", keys),
+        tiers=_read_tiers(tier, keys),
         seconds=seconds if len(seconds) == len(keys) else seconds.repeat(len(keys)),
         is_dated=now is not None,
         expiries=expiries * len(keys) if expiry_column is None else expiries,
@@ -108,11 +108,15 @@ def _read_expiries(value: Any, many: ColumnData | None) -> list[float | None]:
 
 def _names(values: Any, name: str, keys: list[str]) -> list[str]:
     codes, names = read_names(values, name)
-    if isinstance(codes, float) and all(names):
-        return [*names] * len(keys)
+    if codes is None or isinstance(codes, float):
+        return [names[0] if names else ""] * len(keys)
     shared_length(keys=keys, **{name: codes})
     found = to_list(Coded(to_floats(codes, len(keys)), list(names)))
-    if not all(found):
-        key = next(key for key, each in zip(keys, found, strict=True) if not each)
-        raise ValueError(f"{name} is missing for the key {key!r}")
-    return found
+    return [each or "" for each in found]
+
+
+def _read_tiers(values: Any, keys: list[str]) -> list[str]:
+    tiers = _names(values, "tier", keys)
+    if not all(tiers):
+        raise ValueError(f"tier is missing for the key {keys[tiers.index('')]!r}")
+    return tiers

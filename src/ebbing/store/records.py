@@ -31,7 +31,7 @@ class StoreHit(NamedTuple):
 
     key: str
     text: str
-    memory_type: str
+    memory_type: str | None
     similarity: float
     adjusted_similarity: float
     age_days: float
@@ -42,7 +42,7 @@ class Memory(NamedTuple):
 
     key: str
     text: str
-    memory_type: str
+    memory_type: str | None
     tier: str
     version: int
     access_count: int
@@ -63,7 +63,7 @@ class Version(NamedTuple):
 
     version: int
     text: str
-    memory_type: str
+    memory_type: str | None
     tier: str
     created_at: datetime
     embedding: NDArray[np.float32]
@@ -148,8 +148,15 @@ def every_version(columns: str) -> str:
 def versions(db: Cursor, client: str, key: str) -> list[Version]:
     rows = db.execute(every_version(", ".join(Version._fields)), {"id": id_of(db, client, key)})
     return [
-        Version._make([*rest, datetime.fromtimestamp(at, UTC), np.frombuffer(blob, COMPONENT)])
-        for *rest, at, blob in rows
+        Version(
+            version=version,
+            text=text,
+            memory_type=memory_type or None,
+            tier=tier,
+            created_at=datetime.fromtimestamp(seconds, UTC),
+            embedding=np.frombuffer(blob, COMPONENT),
+        )
+        for version, text, memory_type, tier, seconds, blob in rows
     ]
 
 
@@ -181,4 +188,5 @@ def _as_memory(row: Sequence[Any]) -> Memory:
     eviction = fields["evicted_at"] and fields["eviction"]
     fields["eviction"] = json.loads(eviction) if eviction else None
     fields["key"], fields["pinned"] = key_of(fields["key"]), bool(fields["pinned"])
+    fields["memory_type"] = fields["memory_type"] or None
     return Memory._make(fields.values())

@@ -12,7 +12,7 @@ _CHANGES_KEPT = 10_000
 
 # Times are epoch seconds. `memories` holds the current version of each key and is the table that
 # is swept; all else about a memory cascades from it. Its large columns come last, so that a sweep
-# never has to read past them.
+# never has to read past them. An untyped memory has the empty text as its `memory_type`.
 _VERSION_1 = [
     "CREATE TABLE settings (name TEXT PRIMARY KEY, value TEXT NOT NULL)",
     "CREATE TABLE clients (name TEXT PRIMARY KEY, dim INTEGER, decay_overrides TEXT)",

@@ -23,7 +23,7 @@ Actor = str | EllipsisType | None
 # access. The margin allows for clocks that differ, and for local times given without a zone.
 _WHAT_IF_SECONDS = DAY
 _HITS = f"""
-    SELECT address, text, memory_type, {LAST_ACCESS},
+    SELECT address, text, nullif(memory_type, ''), {LAST_ACCESS},
         (:every_hit OR {CAN_GO_COLD}) AND :now > created_at - {_WHAT_IF_SECONDS} AS is_used
     FROM json_each(:ids) AS hit CROSS JOIN memories ON memories.id = hit.value AND client = :client
     ORDER BY hit.rowid

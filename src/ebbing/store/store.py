@@ -82,13 +82,15 @@ class Store:
         text: str,
         embedding: Many,
         *,
-        memory_type: str = "fact",
+        memory_type: str | None = None,
         tier: str = "semantic",
         client: str = "default",
         now: Time | None = None,
         expires_at: Time | None = None,
     ) -> None:
         """Save a memory. Only those with ``tier="episodic"`` ever go cold.
+
+        With no `memory_type`, a new memory is untyped and a stored one keeps its type.
 
         A rewrite makes a new version and keeps the old ones. An identical one makes none, but
         counts as an update. One whose `now` is before the key's last write only joins the history.
@@ -114,7 +116,7 @@ class Store:
         texts: Many,
         embeddings: Many,
         *,
-        memory_type: str | Many = "fact",
+        memory_type: str | Many | None = None,
         tier: str | Many = "semantic",
         client: str = "default",
         now: Time | Many | None = None,
@@ -143,10 +145,11 @@ class Store:
         return self._connections.read(records.versions, client, key)
 
     def history(
-        self, memory_type: str, *, client: str = "default", k: int | None = None
+        self, memory_type: str | None, *, client: str = "default", k: int | None = None
     ) -> list[Memory]:
-        """List the live memories of a type, newest first and with no decay."""
-        client, name = read_text(client, "client"), read_text(memory_type, "memory_type")
+        """List the live memories of a type, or with None the untyped, newest first."""
+        client = read_text(client, "client")
+        name = "" if memory_type is None else read_text(memory_type, "memory_type")
         k = sys.maxsize if k is None else read_count(k, "k")
         now = read_now(None)
         return self._connections.read(records.newest, client, normalize_name(name), now, k)
@@ -162,7 +165,7 @@ class Store:
         k: int = 10,
         client: str = "default",
         now: Time | None = None,
-        memory_types: Collection[str] | None = None,
+        memory_types: Collection[str | None] | None = None,
         since: Time | None = None,
         until: Time | None = None,
         decay: Decay | EllipsisType = ...,
@@ -170,8 +173,8 @@ class Store:
     ) -> list[StoreHit]:
         """Return one client's best live memories, by adjusted cosine similarity.
 
-        `since` and `until` bound `created_at`, as in `Index.search`. `decay` stands in for the
-        client's own table in this call.
+        `since` and `until` bound `created_at`, as in `Index.search`. A None among `memory_types`
+        keeps untyped memories. `decay` stands in for the client's own table in this call.
 
         By default an access is recorded to each hit that could go cold, once a minute at most.
         With an `actor`, one is recorded to every hit in that name, and with None to none.

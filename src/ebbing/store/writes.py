@@ -9,29 +9,27 @@ import numpy as np
 
 from ebbing.retention.feedback import salience_after_feedback
 from ebbing.store import clients, due, records
-from ebbing.store.backfill import CONTENT, backfill
+from ebbing.store.backfill import backfill, is_repeated_by, kept_type
 from ebbing.store.batch import Batch
 from ebbing.sweep.options import DECAYING_TIER
 
 WriteKind = Literal["new", "rewrite", "backfill"]
 
-_DIFFERS = (
-    f"({CONTENT}) != (excluded.memory_type, excluded.tier, excluded.text, excluded.embedding)"
-)
+_REPEATS = is_repeated_by("excluded.")
 _LAST_WRITTEN = "max(created_at, coalesce(repeated_at, 0))"
 # A changed or revived memory loses a bad rating, and keeps its accesses and its pin.
 _UPSERT = f"""
     INSERT {{into}} ON CONFLICT (address) DO UPDATE SET
-        version = version + ({_DIFFERS}),
-        created_at = CASE WHEN {_DIFFERS} THEN excluded.created_at ELSE created_at END,
-        repeated_at = CASE WHEN NOT {_DIFFERS} THEN excluded.created_at END,
-        completed_at = CASE WHEN NOT {_DIFFERS} THEN completed_at END,
+        version = version + (NOT {_REPEATS}),
+        created_at = CASE WHEN {_REPEATS} THEN created_at ELSE excluded.created_at END,
+        repeated_at = CASE WHEN {_REPEATS} THEN excluded.created_at END,
+        completed_at = CASE WHEN {_REPEATS} THEN completed_at END,
         updated_at = max(updated_at, excluded.updated_at),
         salience = CASE
-            WHEN salience > {{default_salience!r}} OR evicted_at IS NULL AND NOT {_DIFFERS}
+            WHEN salience > {{default_salience!r}} OR evicted_at IS NULL AND {_REPEATS}
             THEN salience
         END,
-        memory_type = excluded.memory_type, tier = excluded.tier,
+        memory_type = {kept_type("excluded.memory_type")}, tier = excluded.tier,
         text = excluded.text, embedding = excluded.embedding, expires_at = excluded.expires_at,
         evicted_at = NULL, due_at = NULL
 """
@@ -101,7 +99,8 @@ def rate(db: Cursor, client: str, key: str, feedback: str) -> float:
 def complete(db: Cursor, client: str, key: str, now: float) -> None:
     memory = records.memory(db, client, key)
     if memory.memory_type != "commitment":
-        raise ValueError(f"{key!r} is a {memory.memory_type}; only a commitment can be completed")
+        kind = f"a {memory.memory_type}" if memory.memory_type else "untyped"
+        raise ValueError(f"{key!r} is {kind}; only a commitment can be completed")
     if memory.completed_at is None:
         set_column(db, client, key, "completed_at", now)
 
