@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ebbing import Blend, Columns, DecayParams, DecayTable, Exponential
+from ebbing import Blend, Columns, DecayParams, DecayTable, Exponential, adjusted_similarity
 from ebbing.settings import Settings
 
 pytestmark = pytest.mark.one_level
@@ -73,6 +73,10 @@ def test_tiers_start_from_the_decay_section(load):
     "decay",
     [
         None,
+        Exponential(90, 0.7, soft_floor=True),
+        DecayTable(),
+        DecayTable(untyped_names=[]),
+        DecayTable(untyped_names=["note"]).with_overrides({"untyped": {"soft_floor": False}}),
         Blend(
             DecayTable({'a "b".c': Exponential(1e-7, 0)}, 'a "b".c'),
             similarity_weight=1,
@@ -92,6 +96,19 @@ def test_what_is_printed_loads_back(load, decay):
     )
 
 
+def test_untyped_names_alone_change_the_default_table(load):
+    assert load("[ranking]\nuntyped_names = [' Note']").decay == DecayTable(untyped_names=["note"])
+
+
+def test_a_whole_table_that_0_2_printed_keeps_its_scores(load):
+    table = load(
+        "[ranking]\nfallback = 'fact'\n"
+        "[ranking.curves.fact]\ncurve = 'linear'\nrate = 1.0\nfloor = 0.5\n"
+        "[ranking.untyped]\ncurve = 'exponential'\nhalf_life_days = 90.0\nfloor = 0.9"
+    ).decay
+    assert adjusted_similarity(1, 365, ["episodic", None], decay=table).tolist() == [0.5, 0.9]
+
+
 @pytest.mark.parametrize(
     ("text", "words"),
     [
@@ -103,6 +120,8 @@ def test_what_is_printed_loads_back(load, decay):
         ("[decay]\nmu = 0,04", "line 2"),
         ("[sweep]\nmax_evict_fraction = 50", "between 0 and 1"),
         ("[ranking]\ncurve = 'linear'\nrate = 1", "floor"),
+        (TEXT + "soft_floor = 'yes'", "soft_floor is 'yes'"),
+        ("[ranking]\nuntyped_names = [1]", "untyped_names is"),
         ("decay = 1", r"headed \[decay\]"),
         (TEXT.encode("utf-16"), "save it as UTF-8"),
         ("a = " + "[" * 5000, "nested too deeply"),
@@ -136,7 +155,10 @@ KEYS = {
     "[tiers]": ["a", "''", "a.mu"],
     "[sweep]": ["max_live", "protect_days"],
     "[columns]": ["id", "tz", "unit"],
-    "[ranking]": ["curve", "curves", "fallback", "overridden", "curve_or_table", "recency_weight"],
+    "[ranking]": [
+        *["curve", "curves", "fallback", "overridden", "curve_or_table", "recency_weight"],
+        *["untyped", "untyped_names", "soft_floor"],
+    ],
     "[database]": ["url", "match"],
 }
 

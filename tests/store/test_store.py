@@ -105,6 +105,26 @@ def test_clients_share_nothing(store, tmp_path):
         assert again.decay_overrides(client="A") == {}
 
 
+def test_overrides_keep_a_soft_floor_and_reach_the_names_that_are_untyped(store):
+    kinds = ["fact", "episodic", None]
+    store.write_many(list("abc"), [""] * 3, [[1, 0]] * 3, memory_type=kinds, now=ago(73))
+    store.set_decay_overrides({"fact": {"Soft_Floor": True}, "untyped": {"soft_floor": False}})
+    saved = store.decay_overrides()
+    assert saved["fact"]["soft_floor"] is True
+    assert saved["untyped"]["soft_floor"] is False
+    store.set_decay_overrides(saved)
+    assert [hit.adjusted_similarity for hit in store.search([1, 0], now=START)] == pytest.approx(
+        [0.5 + 0.5 * 0.8, 0.9, 0.9]
+    )
+
+
+def test_overrides_of_the_untyped_curve_that_0_2_saved_still_load(store, other):
+    store.write("k", "", [1, 0], now=ago(35))
+    saved = '{"untyped": {"half_life_days": 30.0, "floor": 0.5, "grace_days": 5.0}}'
+    other.execute("UPDATE clients SET decay_overrides = ?", [saved])
+    assert store.search([1, 0], now=START)[0].adjusted_similarity == pytest.approx(0.75)
+
+
 def test_only_episodic_memories_are_swept_and_a_tombstone_says_why(store):
     store.write("decision", "text", [1, 0], memory_type="decision", now=ago(9999))
     for key in ("chat", "pinned"):

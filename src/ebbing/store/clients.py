@@ -21,7 +21,10 @@ def require_dim(db: Cursor, client: str, dim: int) -> None:
 def save_overrides(db: Cursor, client: str, overrides: Mapping[str, Mapping[str, float]]) -> None:
     DecayTable().with_overrides(overrides)  # refuses bad ones
     plain = {
-        normalize_name(name): {normalize_name(key): float(value) for key, value in values.items()}
+        normalize_name(name): {
+            normalize_name(key): value if isinstance(value, bool) else float(value)
+            for key, value in values.items()
+        }
         for name, values in overrides.items()
     }
     _set(db, client, "decay_overrides", json.dumps(plain))
