@@ -5,9 +5,11 @@ import shutil
 import signal
 import sqlite3
 import sys
+import sysconfig
 import threading
 import time
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -173,12 +175,12 @@ def handle(store, other):
     assert "theirs" not in keys(store, actor=None)
 
 
-def with_a_handler_at(line, handler, call):
+def with_a_handler_at(line, handler, call, within=STORE):
     """Run the handler between two lines, as a signal would. Returns whether there was that line."""
     lines = itertools.count()
 
     def trace(frame, event, argument):
-        if not frame.f_code.co_filename.startswith(STORE):
+        if not frame.f_code.co_filename.startswith(within):
             return None
         if event == "line" and next(lines) == line:
             handler()
@@ -204,6 +206,16 @@ def test_a_handler_may_write_and_search_at_any_line_and_the_call_goes_on(
             break
         assert outcome(store, other) == whole
     assert line > 20
+
+
+def test_a_handler_may_write_while_a_write_is_in_the_standard_library(store):
+    """Python code that the compiled part calls, such as a path's hash, can run a handler too."""
+    store.write("k", "", [1, 0])
+    pin = partial(store.pin, "k")
+    for line in itertools.count():
+        if not with_a_handler_at(line, pin, pin, within=sysconfig.get_path("stdlib")):
+            break
+    assert store.get("k").pinned
 
 
 @pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="this platform has no timer signals")

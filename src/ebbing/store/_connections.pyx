@@ -13,7 +13,9 @@ from threading import Lock, RLock, get_ident
 
 from ebbing.store import schema
 
-# The cursor of each write that is under way, by its thread and file.
+# The cursor of each write that is under way, by its thread and the name of its file. The name is
+# text because hashing a Path runs Python code, where a signal handler could find a transaction
+# open but not yet listed here, and wait for it in vain.
 cdef dict _writes = {}
 cdef object _UNDONE = object()  # the result of a write that a signal handler rolled back
 
@@ -21,12 +23,14 @@ cdef object _UNDONE = object()  # the result of a write that a signal handler ro
 @cython.final
 cdef class Connections:
     cdef readonly object file
+    cdef str file_name
     cdef list idle
     cdef bint is_closed
     cdef object write_lock  # without it, threads would poll SQLite's lock and some would starve
 
     def __cinit__(self, file):
         self.file = file
+        self.file_name = str(file)
         self.write_lock = RLock()
         self.idle = [schema.open_file(file)]
         try:
@@ -69,13 +73,13 @@ cdef class Connections:
                 self.write_lock.release()
 
     def undo_interrupted_write(self):
-        db = _writes.pop((get_ident(), self.file), None)
+        db = _writes.pop((get_ident(), self.file_name), None)
         if db is not None:
             db.close()
             db.connection.rollback()
 
     def _attempt(self, action, args, wait, durable):
-        writer = get_ident(), self.file
+        writer = get_ident(), self.file_name
         is_default = durable and wait == schema.LOCK_WAIT_SECONDS
         connection = self.take()
         db = connection.cursor()
