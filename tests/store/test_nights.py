@@ -35,7 +35,7 @@ def test_a_memory_that_is_written_again_or_found_every_day_stays(store, days):
         store.write("repeated", "", [0, 1], tier="episodic")
         assert store.search([1, 0], k=1)[0].key == "found"
         assert set(store.run_forget_sweep(apply=True).evict) <= {"default/unused"}
-    assert {memory.key for memory in store.history("fact")} == {"found", "repeated"}
+    assert {memory.key for memory in store.history(None)} == {"found", "repeated"}
     assert (store.tombstones(), len(store.versions("repeated"))) == ([], 1)
 
 
@@ -50,7 +50,7 @@ def test_a_client_who_is_away_loses_nothing_while_others_go_on(store, days):
         purged.update(address.partition("/")[0] for address in plan.purge)
     # A memory goes cold on its 35th day, and is purged 30 days later.
     assert (evicted, purged) == ({"here": 5 * 40}, {"here": 5 * 10})
-    assert len(store.history("fact", client="away")) == 75
+    assert len(store.history(None, client="away")) == 75
     assert [hold.owner for hold in plan.holds] == ["away"]
 
 
