@@ -174,7 +174,7 @@ def test_importance_needs_a_blend(decay):
 
 
 def test_a_briefing_ranks_above_the_baseline():
-    hits = [hit | {"text": str(hit["id"]), "memory_type": "question"} for hit in crowded(30)]
+    hits = [hit | {"text": str(hit["id"]), "memory_type": "decision"} for hit in crowded(30)]
     found = ebbing.briefing(hits, now=NOW)
-    assert (found.open_questions[0].text, found.baseline) == ("0", rerank(hits).baseline)
-    assert ebbing.briefing(hits, now=NOW, baseline=0).open_questions[0].text == "1"
+    assert (found.key_decisions[0].text, found.baseline) == ("0", rerank(hits).baseline)
+    assert ebbing.briefing(hits, now=NOW, baseline=0).key_decisions[0].text == "1"
