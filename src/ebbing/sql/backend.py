@@ -72,9 +72,15 @@ class SqlBackend(Backend):
     def record_accesses(self, ids: list[Any]) -> list[Any]:
         """Count an access to each of these rows that is due one, and return their ids."""
         options, counted = self._target.options, []
-        deadline = math.inf
+        deadline, first_read = math.inf, dict[Any, Any]()
         while ids and time.monotonic() < deadline:
-            accesses = due_accesses(self.rows(ids), options.now, options.columns)
+            # If another access lands while this one is being tried, that one counts instead.
+            found = [
+                row
+                for row in self.rows(ids)
+                if first_read.setdefault(row["id"], last := repr(row["last_accessed_at"])) == last
+            ]
+            accesses = due_accesses(found, options.now, options.columns)
             rows = [access.row for access in accesses]
             self._seen["last_accessed_at"] = [row["last_accessed_at"] for row in rows[:EXAMPLES]]
             values = {
