@@ -65,6 +65,9 @@ class Model:
         if memory_types is not None:
             where &= [name in memory_types for name in rows.memory_type]
         age_days = days_since(rows.created_at, now=NOW)
+        if not where.all() and "baseline" not in options:  # an index estimates from all its rows
+            everything = {"metric": self.metric, "k": 0}
+            options["baseline"] = search(rows.vector, query, 0, **everything).baseline
         found = search(
             rows.vector,
             query,

@@ -36,9 +36,9 @@ def stored_run(vectors, metric="cosine", age_days=0, memory_type=None, **more):
     return with_sketches(index._storage.stored, basis, RUN_ROWS)
 
 
-def kernel_bounds(stored, query, decay=None):
+def kernel_bounds(stored, query, decay=None, baseline=0.0):
     options = SimpleNamespace(policy=policy_of(decay), now=SECONDS * 1e6, min_similarity=-math.inf)
-    rows = kernels.active.bounds_of_run(stored, 0, query, options)
+    rows = kernels.active.bounds_of_run(stored, 0, query, baseline, options)
     return {name: np.array([row[name] for row in rows]) for name in rows[0]}
 
 
@@ -139,6 +139,20 @@ def test_decay_bounds_match_their_twin_and_no_score_exceeds_them(run, decay):
     assert (row_decay <= twin / 0.96 + 1e-9).all()
     of_run = max(bounds.decay_bound(age_days.min(), name, policy) for name in set(types))
     assert found["run_decay"][0] == pytest.approx(math.inf if weight else of_run, abs=1e-9)
+
+
+@pytest.mark.parametrize("baseline", [-1, 0, 0.3, 0.75, 1])
+@pytest.mark.parametrize("half_life_days", [0.1, 30, 1e9])
+def test_the_quick_bound_matches_its_twin_and_no_score_exceeds_it(half_life_days, baseline):
+    stored, age_days, _ = aged_run("one type")
+    vectors, decay = awkward_vectors(256), Exponential(half_life_days, floor=0)
+    for query in (vectors[100], -vectors[100]):
+        found = kernel_bounds(stored, query, decay, baseline)
+        twin = bounds.quick_score_bound(found["high_bits"], found["run_decay"][0], baseline)
+        assert found["quick_score"] == pytest.approx(twin, abs=5e-7)
+        cosines = unit(vectors) @ unit(query)
+        scores = adjusted_similarity(cosines, age_days, decay=decay, baseline=baseline)
+        assert (found["quick_score"] >= scores - 1e-30).all()
 
 
 def test_rows_of_very_different_ages_each_get_the_bound_of_their_own_band():

@@ -61,14 +61,12 @@ def test_the_bound_never_drops_a_true_result(shape, rng, dim, rows, k, metric, d
         [np.ones(dim), vectors[-1], -vectors[0], *rng.normal(size=(2, dim)), np.zeros(dim)]
     )
     ages = days_since(created, now=NOW)
-    expected = [
-        table(
-            search(
-                vectors, q, ages, types, metric=metric, importance=importance, where=where, **shared
-            )
-        )
-        for q in queries
-    ]
+    given = {"metric": metric, "importance": importance, **shared}
+    expected = []
+    for query in queries:
+        baseline = search(vectors, query, ages, types, **given).baseline  # of all the rows
+        found = search(vectors, query, ages, types, where=where, baseline=baseline, **given)
+        expected.append(table(found))
     assert [
         table(index.search(query, now=NOW, **shared, **filters)) for query in queries
     ] == expected

@@ -2,6 +2,7 @@ from typing import Any, final
 
 from numpy.typing import NDArray
 
+from ebbing.index._directions import DirectionSum
 from ebbing.kernels.interface import Integers
 from ebbing.kernels.stored import Stored
 
@@ -17,13 +18,13 @@ class IdTable:
         """Return the distinct rows of those ids that are known, in order."""
 
     def ids_of(self, row_array: Integers, /) -> NDArray[Any]: ...
-    def insert(self, ids: NDArray[Any], stored: Stored, /) -> None:
+    def insert(self, ids: NDArray[Any], stored: Stored, directions: DirectionSum | None, /) -> None:
         """Take in distinct ids, whose rows are staged just past those in use.
 
         A known id's staged row replaces its old one, but keeps its `order`.
         """
 
-    def remove(self, ids: NDArray[Any], stored: Stored, /) -> int:
+    def remove(self, ids: NDArray[Any], stored: Stored, directions: DirectionSum | None, /) -> int:
         """Forget ids, move the last rows into the holes left, and return how many were known."""
 
     def reorder(self, source_array: Integers, stored: Stored, /) -> None:

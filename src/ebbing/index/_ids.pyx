@@ -17,6 +17,7 @@ from sys import getsizeof
 
 import numpy as np
 
+from ebbing.index._directions cimport DirectionSum, VectorRows
 from ebbing.index.moving cimport Movable, movable_of, move_row, rotate_rows
 from ebbing.kernels.cython.arrays cimport data_of
 from ebbing.kernels.cython.groups cimport GROUP
@@ -171,7 +172,7 @@ cdef class IdTable:
             integers_in(result)[i] = self.keys[rows[i]]
         return result
 
-    def insert(self, cnp.ndarray ids, stored, /):
+    def insert(self, cnp.ndarray ids, stored, DirectionSum directions, /):
         cdef Kind kind = kind_of(ids)
         cdef Py_ssize_t i, row, n = len(ids), first = self.count, new = 0
         cdef list objects = None if kind == INTEGERS else ids.tolist()
@@ -181,6 +182,9 @@ cdef class IdTable:
         cdef const int64_t* rows = integers_in(row_array)
         cdef Movable movable = movable_of(stored, first + n)
         cdef int64_t* order = <int64_t*>data_of(stored.arrays.order, cnp.NPY_INT64, first + n)
+        cdef VectorRows vectors
+        if directions is not None:
+            vectors = directions.rows_of(stored, first + n)
         for i in range(n):
             new += rows[i] < 0
         if first + new > self.capacity:
@@ -193,6 +197,10 @@ cdef class IdTable:
         for i in range(n):
             prefetch(&self.slots[self.home(keys[min(i + 16, n - 1)])])
             row = rows[i]
+            if directions is not None:
+                directions.add(&vectors, first + i, 1)
+                if row >= 0:
+                    directions.add(&vectors, row, -1)
             if row < 0:
                 row = self.count
                 self.count += 1
@@ -213,16 +221,21 @@ cdef class IdTable:
             slot = self.after(slot)
         self.slots[hole] = 0
 
-    def remove(self, cnp.ndarray ids, stored, /):
+    def remove(self, cnp.ndarray ids, stored, DirectionSum directions, /):
         cdef cnp.ndarray row_array = self.rows_of(ids)
         cdef const int64_t* rows = integers_in(row_array)
         cdef Movable movable = movable_of(stored, self.count)
         cdef Py_ssize_t i, n = len(row_array), first = 0, last = n - 1
+        cdef VectorRows vectors
+        if directions is not None:
+            vectors = directions.rows_of(stored, self.count)
         # Freeing an object can run Python code, so that waits until the table is whole again.
         removed = [self.objects[rows[i]] for i in range(n if self.objects else 0)]
 
         for i in range(n):
             self.free_slot(self.find_slot(self.keys[rows[i]], rows[i] + 1))
+            if directions is not None:
+                directions.add(&vectors, rows[i], -1)
         while first <= last:
             self.count -= 1
             if rows[last] == self.count:

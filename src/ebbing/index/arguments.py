@@ -21,6 +21,7 @@ from ebbing.inputs.vectors import read_matrix, read_query
 from ebbing.inputs.window import read_window
 from ebbing.inputs.zones import read_zone
 from ebbing.kernels.interface import UNREADABLE, Booleans, Floats, Names, Policy
+from ebbing.ranking.baseline import Baseline, read_baseline, uses_baseline
 from ebbing.ranking.policy import Decay, policy_of
 from ebbing.ranking.top import read_k, read_min_similarity
 
@@ -127,6 +128,7 @@ class SearchOptions:
         k: int,
         now: Any,
         decay: Decay,
+        baseline: Baseline,
         ids: Any,
         memory_types: Any,
         since: Any,
@@ -137,6 +139,8 @@ class SearchOptions:
         self.ids = None if ids is None else read_index_ids(ids)
         self.types = None if memory_types is None else _read_wanted_types(memory_types)
         self.policy: Policy = policy_of(decay)
+        given = read_baseline(baseline)
+        self.baseline = given if uses_baseline(self.policy) else 0.0  # None is yet to be estimated
         self.k = read_k(k)
         self.min_similarity = read_min_similarity(min_similarity)
         self.now = read_now(now)

@@ -14,6 +14,7 @@ from ebbing.inputs.names import TypeCodes
 from ebbing.inputs.parameters import read_count
 from ebbing.inputs.vectors import read_dim, read_matrix, read_metric, read_query
 from ebbing.kernels.interface import Ranking
+from ebbing.ranking.baseline import Baseline
 from ebbing.ranking.policy import Decay
 from ebbing.ranking.table import DecayTable
 
@@ -123,6 +124,7 @@ class Index:
         k: int = 10,
         now: Time | None = None,
         decay: Decay = DecayTable(),
+        baseline: Baseline = "auto",
         ids: Id | Many | Set[Any] | None = None,
         memory_types: str | Collection[str | None] | None = None,
         since: Time | None = None,
@@ -136,6 +138,8 @@ class Index:
         ----------
         now : time, optional
             An epoch number is in seconds, and a time with no zone is in UTC.
+        baseline : float or "auto"
+            As in `search`, but it is estimated from all the vectors, whatever the filters keep.
         ids, memory_types : collection, optional
             Search only these. An empty one matches nothing.
         since, until : time, optional
@@ -147,7 +151,7 @@ class Index:
         storage = self._storage
         asked = read_query(query, storage.dim)
         options = SearchOptions(
-            k, now, decay, ids, memory_types, since, until, min_similarity, workers
+            k, now, decay, baseline, ids, memory_types, since, until, min_similarity, workers
         )
         return storage.lock.read(search, storage, asked, options)[0]
 
@@ -158,6 +162,7 @@ class Index:
         k: int = 10,
         now: Time | None = None,
         decay: Decay = DecayTable(),
+        baseline: Baseline = "auto",
         ids: Id | Many | Set[Any] | None = None,
         memory_types: str | Collection[str | None] | None = None,
         since: Time | None = None,
@@ -169,7 +174,7 @@ class Index:
         storage = self._storage
         asked = read_matrix(queries, "queries", storage.dim)
         options = SearchOptions(
-            k, now, decay, ids, memory_types, since, until, min_similarity, workers
+            k, now, decay, baseline, ids, memory_types, since, until, min_similarity, workers
         )
         return storage.lock.read(search_many, storage, asked, options)
 

@@ -12,6 +12,7 @@ from ebbing.index.storage import Storage
 from ebbing.inputs.errors import refusal, shown
 from ebbing.kernels import threads
 from ebbing.kernels.interface import BadRow, Booleans, Integers, Ranking
+from ebbing.ranking.baseline import baseline_of_vectors
 from ebbing.ranking.top import best_of
 
 # Queries in one pass over the rows; their 8-bit copies then stay in the second-level cache.
@@ -32,7 +33,8 @@ def search(
     """Answer one query, or some rows of a matrix of them, in one pass."""
     stored, size = storage.stored, len(storage.ids)
     rows = _matching_rows(storage, options)
-    kernel = partial(kernels.active.search_stored, stored, size, rows, queries, options)
+    baselines = _baselines(storage, queries, options)
+    kernel = partial(kernels.active.search_stored, stored, size, rows, queries, baselines, options)
     work = (size if rows is None else len(rows)) * (queries.size + 7 * storage.dim + 512) // 400
     work //= 1 if stored.basis is None else 3
     try:
@@ -48,11 +50,23 @@ def search(
             f"this Blend has an importance_weight, but id {shown(key)} has no importance"
         ) from None
     rankings = []
-    for selections in zip(*parts, strict=True):
+    for baseline, *selections in zip(baselines, *parts, strict=True):
         ranking = best_of(selections, options.k, stored.arrays.order)
         ranking.ids = storage.ids.ids_of(ranking.ids)
+        ranking.baseline = baseline
         rankings.append(ranking)
     return rankings
+
+
+def _baselines(storage: Storage, queries: NDArray[Any], options: SearchOptions) -> list[float]:
+    directions = storage.directions
+    if options.baseline is not None or directions is None:
+        return [options.baseline or 0.0] * (queries.size // storage.dim)
+    are_identical = directions.are_identical(storage.stored, len(storage.ids))
+    return [
+        baseline_of_vectors(directions.count, mean_cosine, mean_log_scale, are_identical)
+        for mean_cosine, mean_log_scale in directions.means(queries)
+    ]
 
 
 def _matching_rows(storage: Storage, options: SearchOptions) -> Integers | Booleans | None:

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from ebbing import kernels
 from ebbing.index import arrays, sketches
+from ebbing.index._directions import DirectionSum
 from ebbing.index._ids import IdTable
 from ebbing.index._lock import ReadWriteLock
 from ebbing.index.arguments import NewRows, if_any_expire, if_any_pinned
@@ -21,6 +22,7 @@ from ebbing.inputs.errors import refusal
 from ebbing.kernels import threads
 from ebbing.kernels.interface import BadRow
 from ebbing.kernels.stored import RUN_ROWS, Stored, unknown_summaries
+from ebbing.ranking.baseline import MIN_SCORES
 
 # The Index itself, this object and the lock with its parts, as tracemalloc finds them.
 _OBJECT_BYTES = 600
@@ -44,6 +46,8 @@ class Storage:
             cosine=metric == "cosine",
             code_of_type={},
         )
+        # None while the rows are too few for a baseline, since it takes the room of two vectors.
+        self.directions: DirectionSum | None = None
         self.lock = ReadWriteLock()
         self._added = 0
         self._reserved = 0
@@ -58,6 +62,7 @@ class Storage:
         return (
             _OBJECT_BYTES
             + self.ids.nbytes
+            + (0 if self.directions is None else self.directions.nbytes)
             + arrays.bytes_of(stored.arrays)
             + sum(map(getsizeof, [stored, stored.summaries, names, *names, *names.values()]))
             + sum(array.nbytes for array in stored.basis or ())
@@ -74,14 +79,16 @@ class Storage:
             # Searches go on meanwhile: they do not look past the rows that have ids.
             self._stage(new, start, stop)
             self._review_sketches(stop)
-            self.lock.commit(self.ids.insert, new.ids, self.stored)
+            if self.directions is None and stop >= MIN_SCORES:
+                self.directions = DirectionSum(self.stored, start)
+            self.lock.commit(self.ids.insert, new.ids, self.stored, self.directions)
             self._displaced += stop - len(self.ids)
         finally:
             self._tidy()
 
     def remove(self, keys: NDArray[Any]) -> int:
         self._changes += len(keys)
-        removed = self.lock.commit(self.ids.remove, keys, self.stored)
+        removed = self.lock.commit(self.ids.remove, keys, self.stored, self.directions)
         self._displaced += removed
         self._reserved = 0
         self._tidy()
@@ -122,6 +129,8 @@ class Storage:
     def _tidy(self) -> None:
         """Free the memory that removed rows needed, and keep the rows in order of time."""
         size = len(self.ids)
+        if size < MIN_SCORES:
+            self.directions = None
         is_loaded = 0 < self._reserved <= size
         if is_loaded:
             self._reserved = 0

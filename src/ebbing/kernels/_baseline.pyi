@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 from ebbing.kernels._hits import judge_hits as judge_hits
 from ebbing.kernels.interface import (
     Booleans,
+    CosineTotals,
     Floats,
     Integers,
     Memories,
@@ -77,14 +78,17 @@ def select(similarity: Source, rows: int, request: Request, part: int, parts: in
 def rank(selection: Selection, k: int, order: Integers | None, /) -> Ranking:
     """Sort a selection, which is used up. Ties go to the lower `order`, or the earlier row."""
 
-def search(
+def similarities(
     vectors: NDArray[Any],
     query: NDArray[Any],
     cosine: bool,
-    request: Request,
+    where: Source,
+    result: Floats,
     part: int,
     parts: int,
-) -> Selection: ...
+) -> CosineTotals:
+    """Write each row's similarity to the query, or 0 for a row that `where` leaves out."""
+
 def store(vectors: NDArray[Any], stored: Stored, first_row: int, part: int, parts: int) -> None:
     """Write vectors, and their 8-bit copies, to the rows from `first_row` on."""
 
@@ -96,6 +100,7 @@ def search_stored(
     size: int,
     rows: Integers | Booleans | None,
     queries: NDArray[Any],
+    baselines: list[float],
     options: ScanOptions,
     part: int,
     parts: int,
@@ -103,6 +108,6 @@ def search_stored(
     """Search the first `size` rows, or those that `rows` lists or flags, for each query."""
 
 def bounds_of_run(
-    stored: Stored, first_row: int, vector: NDArray[Any], options: ScanOptions
+    stored: Stored, first_row: int, vector: NDArray[Any], baseline: float, options: ScanOptions
 ) -> list[dict[str, float]]:
     """Return each row's bounds, for tests. Only the compiled levels have bounds."""

@@ -175,6 +175,16 @@ class Request:
     baseline: float = 0.0
 
 
+class CosineTotals(NamedTuple):
+    """Describes a query's cosines with some vectors. Zero vectors are left out."""
+
+    vectors: int
+    cosine_sum: float
+    log_scale_sum: float  # of log2(similarity / cosine), which is 0 unless the metric is "dot"
+    lowest: float
+    highest: float
+
+
 MAX_DIM = 4096
 
 # An item for each match, in no order. Only the level that made it reads it, in `rank`.

@@ -19,6 +19,9 @@ MIN_SCORES = 10
 BASELINE_RANGE = Range(-1e100, 1e100, "a finite number, such as 0.75")
 # The baseline lies a little under the unrelated level, so that age still breaks ties at that level.
 _SHARE_OF_LEVEL = 0.97
+# The mean of all vectors is lower than that level, which is read from the best scores, so less of
+# it is given up.
+_SHARE_OF_MEAN = 0.99
 
 
 def read_baseline(value: object) -> float | None:
@@ -53,6 +56,27 @@ def baseline_of_scores(best_first: Floats) -> float:
         return 0.0
     unrelated = best_first.item(count * 4 // 5 - 1)
     return _SHARE_OF_LEVEL * unrelated * _ramp(crowding, 0.85, 0.94)
+
+
+def baseline_of_vectors(
+    count: int, mean_cosine: float, mean_log_scale: float, are_identical: bool
+) -> float:
+    """Estimate the baseline from a query's cosines with `count` vectors. It is 0 unless crowded.
+
+    A similarity is its cosine times a scale, which under "dot" is the product of the two lengths.
+    The scales' geometric mean is used, so that one very long vector moves the baseline little.
+    """
+    # The mean is about 0.28 on all-MiniLM-L6-v2, and 0.77 on e5-small-v2.
+    if count < MIN_SCORES or are_identical or not mean_cosine > 0.4:
+        return 0.0
+    # `search` and `Index` sum in different ways. Rounding hides the last bits in which they differ.
+    scale = _rounded(2.0 ** min(mean_log_scale, 1023))  # only a query that is refused goes higher
+    level = round(mean_cosine, 3)
+    return _rounded(_SHARE_OF_MEAN * level * _ramp(level, 0.4, 0.6) * scale)
+
+
+def _rounded(value: float) -> float:
+    return float(f"{value:.3g}")
 
 
 def _ramp(value: float, low: float, high: float) -> float:

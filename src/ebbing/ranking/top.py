@@ -16,12 +16,22 @@ from ebbing.inputs.numbers import read_mask, read_numbers
 from ebbing.inputs.parameters import ANY_NUMBER, read_count, read_number
 from ebbing.inputs.vectors import read_matrix, read_metric, read_query
 from ebbing.kernels import threads
-from ebbing.kernels.interface import NO_NAMES, BadRow, Integers, Ranking, Request, Selection, Source
+from ebbing.kernels.interface import (
+    NO_NAMES,
+    BadRow,
+    CosineTotals,
+    Integers,
+    Ranking,
+    Request,
+    Selection,
+    Source,
+)
 from ebbing.ranking.adjusted import read_importance
 from ebbing.ranking.baseline import (
     SAMPLE_SCORES,
     Baseline,
     baseline_of_scores,
+    baseline_of_vectors,
     read_baseline,
     uses_baseline,
 )
@@ -104,6 +114,7 @@ def search(
     metric: str = "cosine",
     k: int = 10,
     decay: Decay = DecayTable(),
+    baseline: Baseline = "auto",
     importance: Number | Many | None = None,
     where: Many | None = None,
     min_similarity: float | None = None,
@@ -118,6 +129,8 @@ def search(
     query : array of shape (dim,)
     metric : {"cosine", "dot"}
         A zero vector has cosine 0.
+    baseline : float or "auto"
+        "auto" comes from the query's mean cosine with the rows that `where` keeps.
 
     The other arguments are those of `top_k`.
     """
@@ -126,12 +139,28 @@ def search(
     matrix = read_matrix(vectors, "vectors", len(asked))
     request = _request(age_days, memory_type, k, decay, importance, where, min_similarity)
     _rows(request, vectors=matrix)
-    kernel = partial(kernels.active.search, matrix, asked, cosine, request)
+    given = read_baseline(baseline)
+    raw = np.empty(len(matrix))
+    kernel = partial(kernels.active.similarities, matrix, asked, cosine, request.where, raw)
     try:
         parts = threads.run(kernel, matrix.size // 16 + 4 * len(matrix), workers)
+        if uses_baseline(request.policy):
+            request.baseline = _estimate_from_cosines(parts) if given is None else given
+        return _select(raw, len(raw), request, workers)
     except BadRow as bad:
         raise _refusal(bad, request, vectors=matrix, query=asked) from None
-    return best_of(parts, request.k)
+
+
+def _estimate_from_cosines(parts: Sequence[CosineTotals]) -> float:
+    count, cosine_sum, log_scale_sum, lowest, highest = 0, 0.0, 0.0, math.inf, -math.inf
+    for part in parts:
+        count += part.vectors
+        cosine_sum += part.cosine_sum
+        log_scale_sum += part.log_scale_sum
+        lowest, highest = min(part.lowest, lowest), max(part.highest, highest)
+    if count == 0:
+        return 0.0
+    return baseline_of_vectors(count, cosine_sum / count, log_scale_sum / count, lowest == highest)
 
 
 def best_of(parts: Sequence[Selection], k: int, order: Integers | None = None) -> Ranking:

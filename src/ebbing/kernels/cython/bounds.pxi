@@ -8,9 +8,9 @@ from ebbing.kernels.cython.groups cimport GROUP, Group
 from ebbing.kernels.cython.runs cimport Summary, summarise
 
 
-def bounds_of_run(stored, Py_ssize_t first_row, vector, options):
+def bounds_of_run(stored, Py_ssize_t first_row, vector, double baseline, options):
     cdef Matrix asked = matrix_of(vector, stored.cosine)
-    cdef Refiner refiner = refiner_of(stored, first_row + GROUP, asked.dim, options)
+    cdef Refiner refiner = refiner_of(stored, first_row + GROUP, asked.dim, [baseline], options)
     cdef Sketches sketches = sketches_of(stored, first_row + GROUP, asked.dim)
     cdef Arrays* rows = &refiner.arrays
     cdef Group run = Group(count=GROUP, listed=NULL, first=first_row)
@@ -29,6 +29,7 @@ def bounds_of_run(stored, Py_ssize_t first_row, vector, options):
     refiner.decay.prepare_bounds(options.policy)
     cdef SharedBound shared = refiner.decay.bound_of_run(&summary)
     refiner.decay.bounds(&run, shared.band, decay)
+    cdef RoundedQuery decayed = with_decay(query.coarse, shared.score, baseline)
     return [
         {
             "sketch": max_cosine(
@@ -39,6 +40,9 @@ def bounds_of_run(stored, Py_ssize_t first_row, vector, options):
                 high[i], rows.step[row], rows.coarse_error[row], 0.0, &query.coarse
             ),
             "all_bits": cosine_from_all_bits(rows, row, high[i], low[i], &query.fine),
+            "quick_score": max_cosine(
+                high[i], rows.step[row], rows.coarse_error[row], 0.0, &decayed
+            ),
             "row_decay": decay[i],
             "run_decay": shared.score,
         }

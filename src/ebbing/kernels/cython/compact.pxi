@@ -11,7 +11,7 @@
 # Needs: reader.pxi, vectors.pxi
 
 cimport numpy as cnp
-from libc.math cimport fabsf, sqrt
+from libc.math cimport fabs, fabsf, sqrt
 from libc.stdint cimport int8_t, int32_t, int64_t, uint8_t, uint32_t
 from libc.string cimport memcpy, memset
 
@@ -35,6 +35,8 @@ cdef extern from *:
     # Covers the float32 rounding of the bound and of the full score. Each of their few sums has
     # at most MAX_DIM / LANES + LANES + 5 terms in a row, and so is off by under 1e-5 of its size.
     const double SLACK "1e-4"
+    # A small decay factor shrinks SLACK, so the rounding of a baseline has its own allowance.
+    const double BASELINE_SLACK "1e-6"
     # A row's byte is its number of steps plus 128. Unread, its low four bits count as 7.5.
     const double FINE_ZERO "128.0"
     const double COARSE_ZERO "120.5"
@@ -102,10 +104,6 @@ cdef Arrays arrays_of(arrays, Py_ssize_t rows, Py_ssize_t dim) except *:
         pinned=<uint8_t*>optional_data_of(arrays.pinned, cnp.NPY_BOOL, rows),
         expires=<double*>optional_data_of(arrays.expires, cnp.NPY_FLOAT64, rows),
     )
-
-
-cdef inline double max_similarity_of(Vector vector, bint cosine) noexcept nogil:
-    return 1.0 if cosine else vector.length * vector.gain
 
 
 cdef inline double length_of(const float* values, Py_ssize_t dim) noexcept nogil:
@@ -217,12 +215,16 @@ cdef void round_query(
     coarse.step = 16 * rounding.step
 
 
-cdef inline RoundedQuery with_factor(RoundedQuery rounded, float factor) noexcept nogil:
-    """Return a copy that gives bounds `factor` times as large."""
+cdef inline RoundedQuery with_decay(
+    RoundedQuery rounded, float factor, double baseline
+) noexcept nogil:
+    """Return a copy that bounds `baseline + (cosine - baseline) * factor`."""
     rounded.step *= factor
     rounded.error_weight *= factor
     rounded.rest_weight *= factor
-    rounded.constant *= factor
+    rounded.constant = (
+        rounded.constant * factor + (1.0 - factor) * baseline + BASELINE_SLACK * fabs(baseline)
+    )
     return rounded
 
 

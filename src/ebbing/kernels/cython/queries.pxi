@@ -1,11 +1,12 @@
 # What a scan keeps for each of its queries.
 #
-# Needs: best.pxi, compact.pxi, reader.pxi, select.pxi, vectors.pxi
+# Needs: best.pxi, compact.pxi, reader.pxi, vectors.pxi
 
 cimport numpy as cnp
 from libc.stdint cimport int8_t, int32_t
 from libc.string cimport memcpy
 
+from ebbing.kernels._unpacked cimport Blend
 from ebbing.kernels.cython.arrays cimport aligned, new_floats
 from ebbing.kernels.cython.candidates cimport Candidates
 from ebbing.kernels.cython.groups cimport SPARE
@@ -18,6 +19,7 @@ cdef enum:
 cdef struct Query:
     Vector vector
     double max_similarity
+    Blend blend  # with this query's baseline
     RoundedQuery sketch
     RoundedQuery coarse
     RoundedQuery fine

@@ -22,7 +22,7 @@ from ebbing.kernels.cython.lanes cimport prefetch
 
 # For each row of a group, the values that go into the bound on its score.
 cdef struct Terms:
-    float factor  # if over 0, no score exceeds this times the cosine; the next two are unused
+    float factor  # if over 0, no row's decay factor exceeds this, and the next two are unused
     const double* static_bound
     const double* max_similarity
     const float* step
@@ -68,7 +68,8 @@ cdef class Refiner:
     cdef Arrays arrays
     cdef bint cosine
     cdef StoredDecay decay
-    cdef Blend blend
+    cdef Blend blend  # with the highest baseline of any query, so that it bounds all their scores
+    cdef bint allows_factor  # whether a bound on a score can be a line in the cosine, in float32
     cdef double min_similarity
     cdef Py_ssize_t effort  # rises by 1 when a row's low bits are read, and by 2 when it is scored
 
@@ -82,7 +83,7 @@ cdef class Refiner:
         )
         if not shared.is_tight:
             self.decay.bounds(group, shared.band, buffers.static_bound)
-        elif self.cosine and not self.blend.is_on:
+        elif self.allows_factor:
             terms.factor = at_least(shared.score, 1e-20)
         else:
             fill(buffers.static_bound, group.count, shared.score)
@@ -99,13 +100,15 @@ cdef class Refiner:
         """Write a bound on each row's score, and list the places of those that reach the k-th."""
         cdef double most, length = query.max_similarity, least = self.min_similarity
         cdef double score = query.best.last.score
-        cdef Blend blend = self.blend
+        cdef Blend blend = query.blend
         cdef Py_ssize_t i
         if terms.factor:
-            rounded = with_factor(rounded, terms.factor)
+            rounded = with_decay(rounded, terms.factor, blend.baseline)
             for i in range(count):
                 bound[i] = cosine_at(&terms, products, i, &rounded)
-            score = at_least(least * terms.factor, score)
+            # Decay never raises a score, so the cosine itself must reach the k-th best too.
+            least = at_least(score, least)
+            score = at_least(least * terms.factor + (1.0 - terms.factor) * blend.baseline, score)
         else:
             for i in range(count):
                 most = similarity_bound(
@@ -205,7 +208,7 @@ cdef class Refiner:
             most = similarity_bound(
                 most, 1.0 if self.cosine else arrays.max_similarity[row], query.max_similarity
             )
-            bound[i] = adjust(most, if_null(static_score[i], INFINITY), self.blend)
+            bound[i] = adjust(most, if_null(static_score[i], INFINITY), query.blend)
             chosen[found] = i
             found += (most >= self.min_similarity) & (bound[i] >= query.best.last.score)
         for i in range(found):
@@ -245,7 +248,7 @@ cdef class Refiner:
             product_of(vectors + row * dim, query.vector.values, dim, vectors + later * dim),
             self.arrays.gain[row], query.vector.gain, self.cosine,
         )
-        cdef double score = adjust(similarity, static_score, self.blend)
+        cdef double score = adjust(similarity, static_score, query.blend)
         self.effort += 2
         if similarity < self.min_similarity:
             return
@@ -255,11 +258,15 @@ cdef class Refiner:
         offer(&query.best, Match(score=score, similarity=similarity, age_days=age_days, row=row))
 
 
-cdef Refiner refiner_of(stored, Py_ssize_t rows, Py_ssize_t dim, options):
+cdef Refiner refiner_of(stored, Py_ssize_t rows, Py_ssize_t dim, list baselines, options):
     cdef Refiner self = Refiner.__new__(Refiner)
     self.arrays = arrays_of(stored.arrays, rows, dim)
     self.cosine = stored.cosine
     self.decay = stored_decay_of(options.policy, stored.code_of_type, &self.arrays, options.now)
     self.blend = self.decay.decay.blend
+    self.blend.baseline = max(baselines)
+    self.allows_factor = (
+        self.cosine and not self.blend.is_on and min(baselines) >= -1 and self.blend.baseline <= 1
+    )
     self.min_similarity = options.min_similarity
     return self

@@ -137,9 +137,13 @@ cdef class Scan:
 
     cdef inline bint cannot_reach_kth(self, double static_score) noexcept nogil:
         """Whether a row of this static score is sure to lose, even as a perfect match."""
-        return self.refiner.cosine and (
-            adjust(1.0 + SLACK, static_score, self.refiner.blend) < self.lowest_kth()
-        )
+        cdef const Query* query
+        cdef Py_ssize_t i
+        for i in range(self.query_count):
+            query = self.queries + i
+            if not adjust(1.0 + SLACK, static_score, query.blend) < query.best.last.score:
+                return False
+        return self.refiner.cosine
 
     cdef inline void search_run(self, const Group* run) noexcept nogil:
         cdef const Arrays* arrays = self.arrays
@@ -264,7 +268,8 @@ cdef class Scan:
 
 
 def search_stored(
-    stored, Py_ssize_t size, rows, queries, options, Py_ssize_t part, Py_ssize_t parts
+    stored, Py_ssize_t size, rows, queries, list baselines, options, Py_ssize_t part,
+    Py_ssize_t parts,
 ):
     cdef Matrix asked = matrix_of(queries, stored.cosine)
     cdef Py_ssize_t i, k = options.k, count = size
@@ -275,7 +280,7 @@ def search_stored(
     elif rows is not None:
         count = len(rows)
         chosen = <int64_t*>data_of(rows, cnp.NPY_INT64, count)
-    scan.refiner = refiner_of(stored, size, asked.dim, options)
+    scan.refiner = refiner_of(stored, size, asked.dim, baselines, options)
     scan.arrays = &scan.refiner.arrays
     scan.summaries = summaries_of(stored, size)
     scan.since, scan.until = options.since, options.until
@@ -302,6 +307,8 @@ def search_stored(
     selections = []
     for i in range(asked.rows):
         query = scan.queries + i
+        query.blend = scan.refiner.blend
+        query.blend.baseline = baselines[i]
         scan.query_length = at_least(query.max_similarity, scan.query_length)
         if scan.uses_bounds:
             round_query(query.vector, asked.dim, &query.coarse, &query.fine)

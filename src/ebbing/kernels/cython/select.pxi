@@ -1,14 +1,13 @@
-# Top-k in one pass, over given similarities or over vectors.
+# Top-k in one pass over similarities.
 #
-# Needs: best.pxi, decay.pxi, reader.pxi, vectors.pxi
+# Needs: best.pxi, decay.pxi, reader.pxi
 
 cimport cython
 cimport numpy as cnp
 from libc.math cimport INFINITY
 
-from ebbing.kernels import interface
 from ebbing.kernels._unpacked cimport Blend
-from ebbing.kernels.cython.fastmath cimport BLOCK, at_least, fill
+from ebbing.kernels.cython.fastmath cimport BLOCK, at_least
 from ebbing.kernels.cython.lanes cimport (
     BLOCK_GROUPS, LANE_COUNT, Lanes, any_lane, broadcast, choose, groups, is_at_most, is_less,
     load_group, load_lanes, maximum, prefetch_later,
@@ -16,7 +15,6 @@ from ebbing.kernels.cython.lanes cimport (
 from ebbing.kernels.cython.limits cimport any_outside
 from ebbing.kernels.cython.walk cimport STRETCH_ROWS, Walk, next_block, rows_left, scattered
 
-cdef Constraint QUERY = Constraint(interface.QUERY)
 
 # A bound that needs no curve to be worked out for each row: a row older than `old_age` has a static
 # score of at most `old_static_score`.
@@ -156,9 +154,7 @@ cdef class Selector:
             self.update_bound()
 
 
-cdef Selector selector_of(
-    request, Py_ssize_t rows, Py_ssize_t stretch_rows, Py_ssize_t part, Py_ssize_t parts
-):
+cdef Selector selector_of(request, Py_ssize_t rows, Py_ssize_t part, Py_ssize_t parts):
     cdef Selector self = Selector.__new__(Selector)
     cdef Py_ssize_t k = request.k
     where = request.where
@@ -169,7 +165,7 @@ cdef Selector selector_of(
         self.where = reader_of(where, rows, ANY)
     self.decay = decay_of(request.policy, request.types, request.importance, rows)
     self.decay.blend.baseline = request.baseline
-    self.walk = scattered(rows, stretch_rows if 8 * k < rows else 1 << 20, part, parts)
+    self.walk = scattered(rows, STRETCH_ROWS if 8 * k < rows else 1 << 20, part, parts)
     self.is_long = rows > BLOCK
     self.bound.old_age, self.bound.old_static_score = INFINITY, 1.0
     self.bound.score_to_beat, self.bound.blend = -INFINITY, self.decay.blend
@@ -178,7 +174,7 @@ cdef Selector selector_of(
 
 
 def select(similarity, Py_ssize_t rows, request, Py_ssize_t part, Py_ssize_t parts):
-    cdef Selector selector = selector_of(request, rows, STRETCH_ROWS, part, parts)
+    cdef Selector selector = selector_of(request, rows, part, parts)
     cdef Reader raw = reader_of(similarity, rows, SIMILARITY)
     cdef const double* keep
     with nogil:
@@ -188,51 +184,4 @@ def select(similarity, Py_ssize_t rows, request, Py_ssize_t part, Py_ssize_t par
                 keep = selector.allowed(selector.start, selector.n)
                 selector.score_block(raw.read(selector.start, selector.n, keep), keep)
     raise_first_bad((raw, selector.age, selector.decay.importance))
-    return finish_best(&selector.best, selector.selection)
-
-
-cdef void block_similarities(
-    Matrix matrix, Vector query, Py_ssize_t start, Py_ssize_t n, const double* keep, double* out
-) noexcept nogil:
-    cdef Py_ssize_t[BLOCK + 1] rows
-    cdef double[BLOCK] kept
-    cdef Py_ssize_t i, count = 0
-    if keep == NULL:
-        for i in range(n):
-            rows[i] = start + i
-        matrix.similarities(query, rows, n, True, out)
-        return
-
-    for i in range(n):
-        rows[count] = start + i
-        count += keep[i] > 0.0
-    rows[count] = start + n
-    matrix.similarities(query, rows, count, count == n, kept)
-    fill(out, n, 0.0)
-    for i in range(count):
-        out[rows[i] - start] = kept[i]
-
-
-def search(vectors, query, bint cosine, request, Py_ssize_t part, Py_ssize_t parts):
-    cdef Matrix matrix = matrix_of(vectors, cosine), queries = matrix_of(query, cosine)
-    if queries.dim != matrix.dim:
-        raise ValueError("a kernel was given vectors of different dimensions")
-    queries.faults.constraint = QUERY
-    cdef Vector asked = queries.read_query(0)
-    raise_first_bad((queries.faults,))
-
-    cdef Selector selector = selector_of(request, matrix.rows, 4 * BLOCK, part, parts)
-    cdef double[BLOCK] similarity
-    cdef Py_ssize_t first
-    cdef const double* keep
-    with nogil:
-        while next_block(&selector.walk):
-            keep = selector.allowed(selector.walk.start, selector.walk.n)
-            block_similarities(
-                matrix, asked, selector.walk.start, selector.walk.n, keep, similarity
-            )
-            if selector.trim_block(similarity):
-                first = selector.start - selector.walk.start
-                selector.score_block(&similarity[first], keep + first if keep != NULL else keep)
-    raise_first_bad((matrix.faults, selector.age, selector.decay.importance))
     return finish_best(&selector.best, selector.selection)

@@ -9,15 +9,15 @@
 
 cimport cython
 cimport numpy as cnp
-from libc.math cimport fabs, frexp, ldexp, sqrt, sqrtf
+from libc.math cimport INFINITY, fabs, frexp, ldexp, log2, sqrt, sqrtf
 from libc.stdint cimport uint16_t
 from libc.string cimport memmove
 
 from ebbing.kernels import interface
 from ebbing.kernels.cython.arrays cimport (
-    Layout, aligned, is_packed, layout_of, new_floats, single_of,
+    Layout, aligned, data_of, is_packed, layout_of, new_floats, single_of,
 )
-from ebbing.kernels.cython.fastmath cimport BLOCK, at_least, at_most
+from ebbing.kernels.cython.fastmath cimport BLOCK, at_least, at_most, fill
 from ebbing.kernels.cython.lanes cimport (
     SINGLE_COUNT, Singles, add_halves, load_singles, multiply_add_singles, prefetch, zero_singles,
 )
@@ -26,6 +26,8 @@ from ebbing.kernels.cython.walk cimport Walk, in_order, next_block
 
 
 cdef Constraint COMPONENT = Constraint(interface.COMPONENT)
+cdef Constraint QUERY = Constraint(interface.QUERY)
+cdef object CosineTotals = interface.CosineTotals
 
 cdef enum:
     LANES = 32
@@ -104,6 +106,10 @@ cdef inline double similarity_of(
 ) noexcept nogil:
     cdef double value = product * row_gain * query_gain
     return at_most(at_least(value, -1.0), 1.0) if cosine else value
+
+
+cdef inline double max_similarity_of(Vector vector, bint cosine) noexcept nogil:
+    return 1.0 if cosine else vector.length * vector.gain
 
 
 @cython.final
@@ -200,9 +206,13 @@ cdef class Matrix:
         return query
 
     cdef void similarities(
-        self, Vector query, const Py_ssize_t* rows, Py_ssize_t n, bint adjacent, double* out
+        self, Vector query, const Py_ssize_t* rows, Py_ssize_t n, bint adjacent, double* out,
+        double* max_similarity,
     ) noexcept nogil:
-        """Score up to BLOCK rows. The last steps of their sums are done together, for speed."""
+        """Score up to BLOCK rows, and write the most that a unit query could score with each.
+
+        The last steps of the rows' sums are done together, for speed.
+        """
         cdef float[BLOCK * PARTIALS] products
         cdef float[BLOCK * PARTIALS] squares
         cdef float[BLOCK] square
@@ -226,9 +236,15 @@ cdef class Matrix:
                 sum_partials(&products[i * PARTIALS]), gain_of(square[i], cosine),
                 query.gain, cosine,
             )
+        if cosine:
+            fill(max_similarity, n, 1.0)
+        else:
+            for i in range(n):
+                max_similarity[i] = sqrt(square[i])
         for i in range(n if unusual else 0):
             if needs_scaling(square[i]):
                 row = self.read(rows[i])
+                max_similarity[i] = max_similarity_of(row, cosine) if row.gain else 0.0
                 out[i] = similarity_of(
                     product_of(row.values, query.values, dim, row.values),
                     row.gain, query.gain, cosine,
@@ -251,3 +267,50 @@ cdef Matrix matrix_of(cnp.ndarray array, bint cosine):
     self.scratch = new_floats(self.dim // 2 + 9)
     self.rounded = <float*>aligned(cnp.PyArray_DATA(self.scratch))
     return self
+
+
+def similarities(
+    vectors, query, bint cosine, where, cnp.ndarray result, Py_ssize_t part, Py_ssize_t parts
+):
+    cdef Matrix matrix = matrix_of(vectors, cosine), queries = matrix_of(query, cosine)
+    if queries.dim != matrix.dim:
+        raise ValueError("a kernel was given vectors of different dimensions")
+    queries.faults.constraint = QUERY
+    cdef Vector asked = queries.read_query(0)
+    raise_first_bad((queries.faults,))
+
+    cdef double* out = <double*>data_of(result, cnp.NPY_FLOAT64, matrix.rows)
+    cdef Reader kept = reader_of(1.0 if where is None else where, matrix.rows, ANY)
+    cdef Walk walk = in_order(matrix.rows, part, parts)
+    cdef Py_ssize_t[BLOCK + 1] rows
+    cdef double[BLOCK] found
+    cdef double[BLOCK] max_similarity
+    cdef const double* keep
+    cdef Py_ssize_t i, n, count = 0
+    cdef double value, scale, query_scale = max_similarity_of(asked, cosine)
+    cdef double cosine_sum = 0.0, log_scale_sum = 0.0, lowest = INFINITY, highest = -INFINITY
+    with nogil:
+        while next_block(&walk):
+            keep, n = kept.read(walk.start, walk.n), 0
+            for i in range(walk.n):
+                rows[n] = walk.start + i
+                n += keep[i] > 0.0
+            rows[n] = walk.start + walk.n
+            matrix.similarities(asked, rows, n, n == walk.n, found, max_similarity)
+            if n < walk.n:
+                fill(out + walk.start, walk.n, 0.0)
+            for i in range(n):
+                out[rows[i]] = value = found[i]
+                scale = max_similarity[i] * query_scale
+                if scale > 0.0:
+                    if not cosine:
+                        value /= scale
+                        log_scale_sum += log2(scale)
+                    count += 1
+                    cosine_sum += value
+                    lowest, highest = at_most(value, lowest), at_least(value, highest)
+    raise_first_bad((matrix.faults,))
+    return CosineTotals(
+        vectors=count, cosine_sum=cosine_sum, log_scale_sum=log_scale_sum, lowest=lowest,
+        highest=highest,
+    )

@@ -14,6 +14,7 @@ from ebbing.kernels.python.decay import adjusted_similarity
 from ebbing.kernels.stored import Basis
 
 SLACK = 1e-4  # covers the kernels' float32 rounding
+BASELINE_SLACK = 1e-6  # and that of a baseline, as a share of it
 
 
 def cosine_bound_from_bytes(rows: Floats, query: Floats, *, high_bits_only: bool) -> Floats:
@@ -58,6 +59,14 @@ def decay_bound(age_days: float, memory_type: str | None, policy: Policy) -> flo
     band_start = offset * (math.ldexp(math.floor(16 * fraction) / 16, exponent) - 1)
     similarity = 0.0 if policy.weights else 1.0  # leaves only the static score
     return adjusted_similarity(similarity, band_start, memory_type, 0.0, policy)
+
+
+def quick_score_bound(cosine_bound: Floats, factor: float, baseline: float) -> Floats:
+    """Bound the scores of rows whose decay factors are at most `factor` (refine.pxi).
+
+    A cosine under the baseline is its own score, which lies under this line too.
+    """
+    return factor * cosine_bound + (1 - factor) * baseline + BASELINE_SLACK * abs(baseline)
 
 
 def _round_to_bytes(vectors: Floats, high_bits_only: bool = False) -> Floats:

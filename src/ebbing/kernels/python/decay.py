@@ -58,7 +58,7 @@ def score_rows(
     for row, similarity, keep, age, name, importance in zip(
         span,
         similarities,
-        read_where(request, rows, span),
+        read_values(1.0 if request.where is None else request.where, rows, span),
         read_values(request.age_days, rows, span),
         read_names(request.types, rows, span),
         read_values(importances, rows, span),
@@ -76,10 +76,6 @@ def score_rows(
         )
         matches.append(Match(score=score, similarity=similarity, age_days=max(0.0, age), row=row))
     return matches
-
-
-def read_where(request: Request, rows: int, span: range) -> list[float]:
-    return read_values(1.0 if request.where is None else request.where, rows, span)
 
 
 def adjusted(

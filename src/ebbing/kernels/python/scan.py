@@ -20,6 +20,7 @@ def search_stored(
     size: int,
     rows: Integers | Booleans | None,
     queries: NDArray[Any],
+    baselines: list[float],
     options: ScanOptions,
     part: int,
     parts: int,
@@ -47,6 +48,7 @@ def search_stored(
     vectors = [(arrays.vectors[row].tolist(), arrays.gain[row]) for row in chosen]
     selections = []
     for number, query in enumerate(np.atleast_2d(queries)):
+        request.baseline = baselines[number]
         asked = read_vector(query, stored.cosine, interface.QUERY, number)
         similarities = [similarity_of(vector, asked, stored.cosine) for vector in vectors]
         try:
