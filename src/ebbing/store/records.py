@@ -37,6 +37,18 @@ class StoreHit(NamedTuple):
     age_days: float
 
 
+class StoreHits(list[StoreHit]):
+    """Hits, best first.
+
+    Attributes
+    ----------
+    baseline : float
+        Only the part of each similarity above this was decayed.
+    """
+
+    baseline: float
+
+
 class Memory(NamedTuple):
     """A key's current state. `created_at` is when its current version was written."""
 

@@ -1,5 +1,6 @@
 """Searches one client's memories, and makes briefings of them."""
 
+from functools import partial
 from sqlite3 import Cursor
 from threading import RLock
 from types import EllipsisType
@@ -9,13 +10,14 @@ from ebbing.index.index import Index
 from ebbing.inputs.times import as_datetime, read_now
 from ebbing.inputs.vectors import read_query
 from ebbing.kernels.interface import Ranking
+from ebbing.ranking.baseline import Baseline, read_baseline
 from ebbing.ranking.briefing import SECTION_TYPES, Briefing, briefing
 from ebbing.store import clients, records
 from ebbing.store._connections import Connections, call_with_lock
 from ebbing.store.accesses import DEFAULT_ACTOR, LAST_ACCESS, MemoryRef, due_an_access
 from ebbing.store.due import CAN_GO_COLD
 from ebbing.store.mirror import Mirrors
-from ebbing.store.records import DAY, StoreHit
+from ebbing.store.records import DAY, StoreHit, StoreHits
 
 Actor = str | EllipsisType | None
 
@@ -31,7 +33,7 @@ _HITS = f"""
 
 
 class SearchResult(NamedTuple):
-    hits: list[StoreHit]
+    hits: StoreHits
     to_record: list[MemoryRef]  # the hits that are due an access
 
 
@@ -49,16 +51,25 @@ class Searcher:
         """`now` is an instant, and the options are those of `Index.search`."""
 
         def search(db: Cursor) -> SearchResult:
-            (ranking,) = self._rank(db, client, embedding, now, [options])
+            ranking = self._rank(db, client, embedding, now, options)
             return _fetch(db, client, ranking, now, actor)
 
         return call_with_lock(self._lock, self._connections.read, search)
 
     def briefing(
-        self, client: str, embedding: Any, now: float, k: int, completed_days: float
+        self,
+        client: str,
+        embedding: Any,
+        now: float,
+        k: int,
+        completed_days: float,
+        baseline: Baseline,
     ) -> Briefing:
+        read_baseline(baseline)  # a bad one is refused even with no topic
+
         def brief(db: Cursor) -> Briefing:
             if embedding is None:  # only age ranks, so the best are the newest or the pinned
+                used = 0.0
                 chosen = [
                     (memory, 1.0)
                     for name in SECTION_TYPES
@@ -69,16 +80,23 @@ class Searcher:
                     for memory in records.newest(db, client, name, now, k, only)
                 ]
             else:
-                sections = [{"k": k, "memory_types": [name]} for name in SECTION_TYPES]
+                rank = partial(self._rank, db, client, embedding, now)
+                sections = [
+                    rank({"k": k, "memory_types": [name], "baseline": baseline})
+                    for name in SECTION_TYPES
+                ]
+                used = sections[0].baseline  # an index's baseline does not depend on the filters
                 chosen = [
                     (records.with_id(db, id), score)
-                    for best in self._rank(db, client, embedding, now, sections)
+                    for best in sections
                     for id, score in zip(best.ids.tolist(), best.similarity.tolist(), strict=True)
                 ]
             chosen += [(each, 1.0) for each in records.last_completed(db, client, now, k)]
             items = [memory._asdict() | {"similarity": similarity} for memory, similarity in chosen]
             decay, at = clients.decay_table(db, client), as_datetime(now)
-            return briefing(items, k=k, now=at, decay=decay, completed_days=completed_days)
+            return briefing(
+                items, k=k, now=at, decay=decay, baseline=used, completed_days=completed_days
+            )
 
         return call_with_lock(self._lock, self._connections.read, brief)
 
@@ -89,14 +107,14 @@ class Searcher:
         call_with_lock(self._lock, self._mirrors.clear)
 
     def _rank(
-        self, db: Cursor, client: str, embedding: Any, now: float, searches: list[dict[str, Any]]
-    ) -> list[Ranking]:
+        self, db: Cursor, client: str, embedding: Any, now: float, options: dict[str, Any]
+    ) -> Ranking:
         shared: dict[str, Any] = {"now": as_datetime(now), "decay": clients.decay_table(db, client)}
         mirror = self._mirrors.take(db, client)
         try:
             # An empty index still checks the arguments.
             index = mirror.index if mirror else Index(len(read_query(embedding, None, "embedding")))
-            return [index.search(embedding, **shared | options) for options in searches]
+            return index.search(embedding, **shared | options)
         finally:
             if mirror:
                 self._mirrors.put_back(client, mirror)
@@ -104,7 +122,8 @@ class Searcher:
 
 def _fetch(db: Cursor, client: str, ranking: Ranking, now: float, actor: Actor) -> SearchResult:
     """Read the hits' keys and texts, and choose those that get an access."""
-    ids, hits, last_access = ranking.ids.tolist(), [], {}
+    ids, hits, last_access = ranking.ids.tolist(), StoreHits(), {}
+    hits.baseline = ranking.baseline
     values = {"ids": str(ids), "client": client, "now": now / 1e6, "every_hit": actor is not ...}
     for id, (address, text, memory_type, last_at, is_used), similarity, adjusted, age in zip(
         ids,

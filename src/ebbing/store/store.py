@@ -14,13 +14,14 @@ from ebbing.inputs.names import normalize_name
 from ebbing.inputs.parameters import read_count
 from ebbing.inputs.times import read_now
 from ebbing.inputs.vectors import read_query
+from ebbing.ranking.baseline import Baseline
 from ebbing.ranking.briefing import Briefing
 from ebbing.ranking.policy import Decay
 from ebbing.retention.params import DecayParams, weights_of
 from ebbing.store import accesses, clients, due, erasing, records, schema, writes
 from ebbing.store._connections import Connections
 from ebbing.store.batch import read_batch, read_seconds
-from ebbing.store.records import Memory, StoreHit, Version, prefix_of, read_key_or_keys, read_text
+from ebbing.store.records import Memory, StoreHits, Version, prefix_of, read_key_or_keys, read_text
 from ebbing.store.searching import Searcher
 from ebbing.store.sweeper import Sweeper
 from ebbing.sweep.decision import Decision
@@ -169,12 +170,13 @@ class Store:
         since: Time | None = None,
         until: Time | None = None,
         decay: Decay | EllipsisType = ...,
+        baseline: Baseline = "auto",
         actor: str | EllipsisType | None = ...,
-    ) -> list[StoreHit]:
+    ) -> StoreHits:
         """Return one client's best live memories, by adjusted cosine similarity.
 
-        `since` and `until` bound `created_at`, as in `Index.search`. A None among `memory_types`
-        keeps untyped memories. `decay` stands in for the client's own table in this call.
+        `baseline`, `since` and `until` are as in `Index.search`. A None among `memory_types` keeps
+        untyped memories. `decay` stands in for the client's own table in this call.
 
         By default an access is recorded to each hit that could go cold, once a minute at most.
         With an `actor`, one is recorded to every hit in that name, and with None to none.
@@ -182,7 +184,8 @@ class Store:
         if actor is not None and actor is not ...:
             read_text(actor, "actor")
         options: dict[str, Any] = {} if decay is ... else {"decay": decay}
-        options |= {"k": k, "memory_types": memory_types, "since": since, "until": until}
+        options |= {"k": k, "baseline": baseline}
+        options |= {"memory_types": memory_types, "since": since, "until": until}
         client, instant = read_text(client, "client"), read_now(now)
         found = self._searcher.search(client, embedding, instant, actor, options)
         if actor is ...:
@@ -199,14 +202,19 @@ class Store:
         client: str = "default",
         now: Time | None = None,
         completed_days: float = 14,
+        baseline: Baseline = "auto",
     ) -> Briefing:
         """Brief on the topic of `embedding` or, without one, on what is newest or pinned.
 
         Each entry's `item` is a dict with the memory's `key`. No access is recorded. See
         `ebbing.briefing`.
+
+        All sections have the baseline that `search` has for the topic. With no topic it is 0.
         """
         client, k = read_text(client, "client"), read_count(k, "k")
-        return self._searcher.briefing(client, embedding, read_now(now), k, completed_days)
+        return self._searcher.briefing(
+            client, embedding, read_now(now), k, completed_days, baseline
+        )
 
     def record_access(
         self,
