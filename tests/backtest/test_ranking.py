@@ -86,6 +86,54 @@ def test_each_query_is_ranked_as_search_ranks_it(rng, metric, kind, k, decay):
     )
 
 
+@pytest.mark.parametrize("baseline", ["auto", 0.8])
+@pytest.mark.parametrize("metric", ["cosine", "dot"])
+@pytest.mark.parametrize(
+    "decay",
+    [DecayTable(), Exponential(1, floor=0), Blend(SHARP, similarity_weight=1, recency_weight=0.1)],
+)
+def test_crowded_vectors_are_ranked_as_search_ranks_them(baseline, metric, decay):
+    rng = np.random.default_rng(0)
+    vectors, queries = np.split(0.25 + 0.12 * rng.normal(size=(412, 16)), [400])
+    vectors *= rng.choice([0, 1, 1.1], (400, 1), p=[0.05, 0.8, 0.15])
+    # Under the steep curve, a late query finds most scores rounded to the baseline.
+    created, asked = START + rng.uniform(0, 200, 400) * DAY, START + np.arange(2, 360, 30) * DAY
+    types = rng.choice(["fact", "episodic", "unknown", None], 400)
+    owner, asked_by = rng.random(400) < 0.2, np.arange(12) % 3 == 0
+    options = {"metric": metric, "baseline": baseline, "k": 5}
+    found = [
+        ebbing.search(
+            vectors,
+            query,
+            ebbing.days_since(created, now=at),
+            types,
+            decay=decay,
+            where=(created <= at) & (owner == by),
+            **options,
+        )
+        for query, at, by in zip(queries, asked, asked_by, strict=True)
+    ]
+    needed = [each.ids if len(each) else [0] for each in found]
+    options |= {"memory_type": types, "owner": owner, "asked_by": asked_by, "candidates": [decay]}
+    report = backtest.ranking(vectors, created, queries, asked, needed, **options)
+    assert report.recall(decay) == np.mean([len(each) > 0 for each in found])
+    if not isinstance(decay, Blend):
+        median = np.median([each.baseline for each in found])
+        assert report.to_dict()["baseline"]["median"] == pytest.approx(median)
+        assert median > 0.5
+
+
+@pytest.mark.parametrize("others", [0, 1])
+@pytest.mark.parametrize("rows", [8, 9, 10])
+def test_few_or_identical_vectors_get_the_baseline_that_search_gives_them(rows, others):
+    vectors, created = (
+        [[0, 0]] + [[4, 3]] * rows + [[3, 4]] * others,
+        [ago(1)] * (1 + rows + others),
+    )
+    report = backtest.ranking(vectors, created, [[1, 0]], ago(0), [[1]])
+    assert report.to_dict()["baseline"]["median"] == ebbing.search(vectors, [1, 0], 1).baseline
+
+
 def test_a_query_sees_only_its_owner_s_memories():
     options = {"owner": ["a", "b", "a"], "asked_by": ["b"], "k": 1, "candidates": []}
     assert backtest.ranking(VECTORS, CREATED, [[1, 0]], ago(0), [[1]], **options).recall(None) == 1

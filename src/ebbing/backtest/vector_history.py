@@ -1,5 +1,6 @@
 """Queries and memories as vectors: finds the few memories that a decay could rank first."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import tzinfo
 from typing import Any, NamedTuple
@@ -17,7 +18,7 @@ from ebbing.inputs.times import read_instants
 from ebbing.inputs.vectors import read_matrix, read_metric
 from ebbing.kernels.interface import MICROS_PER_DAY, Floats, Integers
 from ebbing.ranking.adjusted import adjusted_similarity
-from ebbing.ranking.baseline import uses_baseline
+from ebbing.ranking.baseline import baseline_of_vectors, uses_baseline
 from ebbing.ranking.policy import Blend, Decay, policy_of
 from ebbing.ranking.top import search
 
@@ -100,18 +101,18 @@ class VectorHistory:
         )
         self.max_hits = max(map(len, self._rows_by_owner))
         self.baselines = np.full(len(asked), baseline or 0.0)
+        if baseline is None:
+            for some, rows, existing in self._by_owner(np.arange(len(asked))):
+                self.baselines[some] = list(self._estimate_baselines(some, rows, existing))
 
     def batches(
         self, queries: Integers, k: int, type_groups: Integers, decays: Sequence[Decay] = ()
     ) -> Iterator[HitBatch]:
         can_rule_out = all(map(self._favours_similar_and_new, decays))
         steep = [each for each in decays if self._can_reach_baseline(each)]
-        queries = queries[np.lexsort((queries, self.asked_by[queries]))]
         hits_by_query: dict[int, _Hits] = {}
         count = 0
-        for of_one_owner in np.split(queries, np.flatnonzero(np.diff(self.asked_by[queries])) + 1):
-            rows = self._rows_by_owner[self.asked_by[of_one_owner[0]]]
-            existing = np.searchsorted(self._created[rows], self._asked_at[of_one_owner], "right")
+        for of_one_owner, rows, existing in self._by_owner(queries):
             chosen = (
                 self._contenders(of_one_owner, rows, existing, k, type_groups)
                 if can_rule_out
@@ -128,6 +129,41 @@ class VectorHistory:
                     hits_by_query, count = {}, 0
         if hits_by_query:
             yield self._batch(hits_by_query)
+
+    def _by_owner(self, queries: Integers) -> Iterator[tuple[Integers, Integers, Integers]]:
+        """Yield each owner's queries and rows, oldest first, and how many rows each query saw."""
+        queries = queries[np.lexsort((queries, self.asked_by[queries]))]
+        for some in np.split(queries, np.flatnonzero(np.diff(self.asked_by[queries])) + 1):
+            rows = self._rows_by_owner[self.asked_by[some[0]]]
+            yield some, rows, np.searchsorted(self._created[rows], self._asked_at[some], "right")
+
+    def _estimate_baselines(
+        self, queries: Integers, rows: Integers, existing: Integers
+    ) -> Iterator[float]:
+        """Estimate as `search` does, but from a running sum, so that each vector is read once."""
+        vectors, lengths = _unit_rows(self._vectors, rows[: existing[-1]])
+        nonzero = np.flatnonzero(lengths)  # the estimate leaves zero vectors out
+        log_length_sums = np.log2(lengths[nonzero]).cumsum()
+        identical = next(
+            (at for at, row in enumerate(nonzero) if (vectors[row] != vectors[nonzero[0]]).any()),
+            len(nonzero),
+        )
+        total, summed = np.zeros(vectors.shape[1]), 0
+        counts = np.searchsorted(nonzero, existing).tolist()
+        asked, asked_lengths = _unit_rows(self._queries, queries)
+        for query, length, end, count in zip(asked, asked_lengths, existing, counts, strict=True):
+            total += vectors[summed:end].sum(axis=0, dtype=np.float64)
+            summed = end
+            if not (count and length):
+                yield 0.0
+                continue
+            log_scale = math.log2(length) + log_length_sums.item(count - 1) / count
+            yield baseline_of_vectors(
+                count=count,
+                mean_cosine=float(total @ query) / count,
+                mean_log_scale=log_scale if self._metric == "dot" else 0.0,
+                are_identical=count <= identical,
+            )
 
     def _favours_similar_and_new(self, decay: Decay) -> bool:
         """Return whether a memory always outscores one of its type that is older and less alike."""
@@ -157,12 +193,15 @@ class VectorHistory:
     ) -> Iterator[Integers]:
         """For each query, yield those of its first `existing` rows that could reach its top k."""
         group, group_count = type_groups[self._types.codes[rows]], int(type_groups.max()) + 1
-        vectors = _unit_rows(self._vectors, rows[: existing[-1]], keep_ratios=self._metric == "dot")
+        vectors, lengths = _unit_rows(self._vectors, rows[: existing[-1]])
+        if self._metric == "dot" and lengths.any():  # only the longest keeps a length of 1
+            vectors *= (lengths / lengths.max()).astype(np.float32)[:, np.newaxis]
         # This is the most by which float32 rounding can misstate the gap between two similarities.
         margin = 2 * (vectors.shape[1] + 4) * float(np.finfo(np.float32).eps)
         for start in range(0, len(queries), _QUERIES_AT_ONCE):
             some = slice(start, start + _QUERIES_AT_ONCE)
-            products = _unit_rows(self._queries, queries[some]) @ vectors[: existing[some][-1]].T
+            asked, _ = _unit_rows(self._queries, queries[some])
+            products = asked @ vectors[: existing[some][-1]].T
             for product, end in zip(products, existing[some], strict=True):
                 yield rows[contenders(product[:end], group, group_count, k, margin)]
 
@@ -200,10 +239,8 @@ def _ages_at(created: Floats, asked: Floats) -> Floats:
     return np.maximum(asked - created, 0) / MICROS_PER_DAY
 
 
-def _unit_rows(
-    vectors: NDArray[Any], rows: Integers, *, keep_ratios: bool = False
-) -> NDArray[np.float32]:
-    """Return rows of length 1 as float32; with `keep_ratios`, only the longest has length 1."""
+def _unit_rows(vectors: NDArray[Any], rows: Integers) -> tuple[NDArray[np.float32], Floats]:
+    """Return the rows as float32, scaled to length 1, and the lengths that they had."""
     result = np.empty((len(rows), vectors.shape[1]), np.float32)
     lengths = np.empty(len(rows))
     step = _COMPONENTS_AT_ONCE // vectors.shape[1]
@@ -213,9 +250,7 @@ def _unit_rows(
         lengths[some] = np.sqrt(np.vecdot(block, block))
         block *= 1 / np.where(lengths[some] > 0, lengths[some], 1)[:, np.newaxis]
         result[some] = block
-    if keep_ratios and lengths.any():
-        result *= (lengths / lengths.max()).astype(np.float32)[:, np.newaxis]
-    return result
+    return result, lengths
 
 
 def _read_needed(needed: Any, memories: int) -> list[Integers]:
