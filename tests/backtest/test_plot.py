@@ -17,7 +17,7 @@ def lines(figure):
 def test_curves_by_type():
     drawn = lines(plot.curves(days=3650))
     assert drawn["commitment, question"][-1] == [3650, 0.3]
-    assert drawn["no type"][-1] == [3650, 0.9]
+    assert drawn["no type"][-1] == pytest.approx([3650, 0.9 + 0.1 / (1 + 3650 / 7)])
     assert len(drawn) == 6
 
 
