@@ -8,11 +8,12 @@ import pytest
 from ebbing import Blend, DecayTable, Exponential, Index, search
 from tests.helpers import NOW
 from tests.index.model import embeddings, table
+from tests.interrupts import at_every_line
 
 SECONDS, DAY = NOW.timestamp(), 86_400
 
 
-def crowded(rows, dim=64, cosine=0.77):
+def crowded(rows, dim=63, cosine=0.77):
     """Unit vectors of which any two have about this cosine, as those of e5 do."""
     own = np.random.default_rng(rows).normal(size=(rows, dim))
     own[:, 0] = 0
@@ -35,7 +36,9 @@ def ranked(vectors, query, age_days=0, metric="cosine", **options):
     return found
 
 
-@pytest.mark.parametrize(("metric", "length"), [("cosine", 3), ("dot", 1), ("dot", 1e-40)])
+@pytest.mark.parametrize(
+    ("metric", "length"), [("cosine", 3), ("cosine", 1e-200), ("dot", 1), ("dot", 1e-40)]
+)
 @pytest.mark.parametrize("rows", [10, 12, 300])
 def test_an_old_answer_is_not_buried(rows, metric, length):
     vectors, age_days = crowded(rows) * length, 365 * (np.arange(rows) == 0)
@@ -92,6 +95,27 @@ def test_the_baseline_depends_only_on_the_vectors_that_are_left(metric):
     assert index.search(vectors[0]).baseline == 0
     index.add(range(9, 40), vectors[9:], NOW)
     assert index.search(vectors[0]).baseline == expected
+
+
+@pytest.mark.one_level
+@pytest.mark.parametrize("rows", [8, 30])
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda index: index.add(range(6, 12), crowded(6, cosine=0.4), NOW),
+        lambda index: index.remove([0, 1]),
+    ],
+    ids=["add", "remove"],
+)
+def test_an_interrupt_leaves_the_baseline_of_the_rows_that_are_there(change, rows):
+    vectors = crowded(rows)
+    for index in at_every_line(lambda: filled(vectors), change):
+        for _ in range(2):
+            found = index.search(vectors[0], k=100)
+            fresh = pickle.loads(pickle.dumps(index)).search(vectors[0])
+            assert found.baseline == fresh.baseline
+            assert (found.baseline > 0) == (len(found) >= 10)
+            change(index)
 
 
 @pytest.mark.compiled
