@@ -28,7 +28,8 @@ def test_a_call_takes_its_result_and_under_4_mb(dtype):
 def test_search_does_not_copy_a_memory_mapped_matrix(dtype, tmp_path):
     np.save(tmp_path / "vectors.npy", np.ones((20_000, 256), dtype))
     vectors = np.load(tmp_path / "vectors.npy", mmap_mode="r")
-    assert peak_bytes(lambda: ebbing.search(vectors, vectors[0], 1.0)) < 1e5
+    similarity_bytes = 8 * len(vectors)
+    assert peak_bytes(lambda: ebbing.search(vectors, vectors[0], 1.0)) < similarity_bytes + 1e5
 
 
 @pytest.mark.parametrize("make_ids", [list, lambda rows: [f"memory-{row}" for row in rows]])

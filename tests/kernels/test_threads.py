@@ -106,8 +106,8 @@ def test_ctrl_c_stops_a_long_call_within_a_second(job, workers):
             if job == "top_k":
                 ebbing.top_k(rows, 1.0, workers=workers)
             ebbing.search(
-                np.broadcast_to(np.ones(384, "f4"), (2**33, 384)),
-                np.ones(384),
+                np.broadcast_to(np.ones(4096, "f4"), (2**26, 4096)),
+                np.ones(4096),
                 1.0,
                 workers=workers,
             )

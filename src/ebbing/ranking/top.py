@@ -120,7 +120,7 @@ def search(
     min_similarity: float | None = None,
     workers: int = 1,
 ) -> Ranking:
-    """Return the exact `top_k` of a matrix's rows for a query, in one pass and with no copy.
+    """Return the exact `top_k` of a matrix's rows for a query. The matrix is not copied.
 
     Parameters
     ----------
