@@ -111,7 +111,8 @@ def brute_force(rows, k, decay, normalize, min_similarity, since, baseline, has_
         and (since is None or row["created_at"] >= since)
     ]
     if has_subjects:
-        newest = {row["subject"]: row for row in sorted(live, key=lambda row: row["created_at"])}
+        rivals = [row for row in rows if not row["superseded"]]
+        newest = {row["subject"]: row for row in sorted(rivals, key=lambda row: row["created_at"])}
         live = [row for row in live if row["subject"] is None or newest[row["subject"]] is row]
     scale = {
         None: lambda score: score,

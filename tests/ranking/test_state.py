@@ -108,11 +108,18 @@ class TestSubjects:
     def test_future_dates_are_still_told_apart(self):
         assert names([hit("a", -1, subject="s"), hit("b", -2, subject="s")]) == ["b"]
 
-    def test_a_weak_replacement_still_counts_and_a_dropped_one_does_not(self):
+    def test_a_weak_replacement_still_counts_and_a_superseded_one_does_not(self):
         old, new = hit("old", 400, subject="s"), hit("new", 9, 0.1, subject="s")
         assert names([old, new], min_similarity=0.5) == []
         assert names([old, new], until=ago(100)) == ["old"]
-        assert names([old, new | {"expires_at": ago(1)}]) == ["old"]
+        assert names([old, new | {"superseded": True}]) == ["old"]
+
+    @pytest.mark.parametrize("field", ["evicted_at", "expires_at"])
+    def test_an_evicted_or_expired_hit_still_replaces_older_ones(self, field):
+        old, new = hit("old", 400, subject="s"), hit("new", 9, subject="s", **{field: ago(1)})
+        assert names([old, new]) == []
+        assert names([old, new], until=ago(100)) == ["old"]
+        assert names([new, hit("twin", 9, 0.1, subject="s")]) == ["twin"]
 
     def test_an_undated_hit_has_the_age_that_it_is_given(self):
         hits = [hit("dated", 10, subject="s"), hit("undated", subject="s") | {"created_at": None}]

@@ -17,7 +17,7 @@ from ebbing.inputs.documents import changes_for, patch_of, patched
 from ebbing.inputs.times import as_datetime, read_now
 from ebbing.kernels.sweep_fields import FIELDS, Kind
 from ebbing.kernels.verdicts import Verdict
-from ebbing.sweep import tombstones
+from ebbing.sweep import by_hand, tombstones
 from ebbing.sweep._rows import as_rows
 from ebbing.sweep.backend import Backend, by_field, is_unchanged
 from ebbing.sweep.documents import DocumentReader
@@ -108,7 +108,7 @@ class DictPlace:
 
     def restore(self, ids, **options):
         backend, options = self._open(**options)
-        return tombstones.restore(backend, ids, options)
+        return by_hand.restore(backend, ids, options)
 
     def explain(self, id, **options):
         backend, options = self._open(**options)

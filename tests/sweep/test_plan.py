@@ -163,9 +163,9 @@ def test_max_live_evicts_the_lowest_of_those_that_may_go():
     assert plan(rows, max_live=0).evict.tolist() == ["cold", "a", "b", "c", "d"]
 
 
-def test_an_idle_spell_or_an_import_trips_the_brake():
+def test_an_import_trips_the_brake_on_the_calendar():
     rows = [memory(id, 120) for id in range(1000)] + [memory(1000, evicted_at=ago(40))]
-    braked = plan(rows)
+    braked = plan(rows, idle_days=None)
     assert braked.braked
     assert braked.counts == {
         "read": 1001,
@@ -177,7 +177,7 @@ def test_an_idle_spell_or_an_import_trips_the_brake():
     }
     assert (braked.explain(5).action, braked.reasons[5]) == ("hold", "cold")
     assert "max_evict_fraction=1" in str(pickle.loads(pickle.dumps(SweepBraked(braked))))
-    assert len(plan(rows, max_evict_fraction=1).evict) == 1000
+    assert len(plan(rows, max_evict_fraction=1, idle_days=None).evict) == 1000
 
 
 @pytest.mark.parametrize(
@@ -187,18 +187,14 @@ def test_an_idle_spell_or_an_import_trips_the_brake():
         (11, 0, {}, True),
         (11, 11, {"days_old": 1}, False),
         (11, 10, {"days_old": 1}, True),
-        (11, 11, {"due_at": ago(-9)}, False),
-        (11, 11, {"tier": "semantic", "expires_at": ago(-9)}, False),
-        (11, 99, {"tier": "semantic"}, True),
-        (11, 99, {"pinned": True}, True),
-        (11, 99, {"superseded": True}, True),
-        (11, 99, {"evicted_at": ago(1)}, True),
-        (11, 99, {"updated_at": None}, True),
+        (11, 11, {"tier": "semantic"}, False),
+        (11, 11, {"evicted_at": ago(1)}, False),
+        (6, 5, {"evicted_at": ago(40)}, True),
     ],
 )
-def test_only_rows_at_risk_count_against_the_brake(cold, others, fields, braked):
+def test_the_brake_counts_every_loss_against_every_row(cold, others, fields, braked):
     rows = [memory(id, **EXTRAS | (fields if id >= cold else {})) for id in range(cold + others)]
-    assert plan(rows, columns=EVERYTHING).braked is braked
+    assert plan(rows, columns=EVERYTHING, idle_days=None).braked is braked
 
 
 def test_daily_sweeps_compound_nothing():
@@ -240,8 +236,8 @@ def test_the_summary_and_the_dict():
         "  keep          1  updated or accessed within protect_days",
         "The first unreadable row has id 'd': pinned is '?'; "
         "it must be true/false, 1/0, t/f or yes/no",
-        "No row at risk that was read has a recorded access or access time, so the score is only "
-        "an expiry by age. Record accesses to keep what is used.",
+        "No access is being recorded, so the score is only an expiry by age. Record accesses to "
+        "keep what is used.",
     ]
     assert json.loads(json.dumps(plan(rows).to_dict()))["evict"] == [{"id": "a", "reason": "cold"}]
     assert set(plan([]).counts.values()) == {0}

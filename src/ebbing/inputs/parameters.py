@@ -25,6 +25,7 @@ class Range(NamedTuple):
 WEIGHT = Range(0.0, 1e100, "0 or more, and at most 1e100")
 POSITIVE = Range(math.ulp(0.0), math.nextafter(math.inf, 0), "above 0 and finite")
 NOT_NEGATIVE = Range(0.0, POSITIVE.high, "0 or more, and finite")
+DAYS_OR_NEVER = Range(0.0, math.inf, "0 or more")
 FRACTION = Range(0.0, 1.0, "between 0 and 1")
 ANY_NUMBER = Range(-math.inf, math.inf, "a number")
 

@@ -20,11 +20,12 @@ from ebbing.integrations._metadata import Metadata, MetadataStore
 from ebbing.ranking.fetched import Fetched, Rest
 from ebbing.ranking.options import Keywords, Options
 from ebbing.retention.params import DecayParams
+from ebbing.sweep.by_hand import restore
 from ebbing.sweep.decision import Decision
 from ebbing.sweep.options import Limits, SweepOptions, TierParams, read_options
 from ebbing.sweep.plan import SweepPlan
 from ebbing.sweep.run import require_hooks, run_sweep
-from ebbing.sweep.tombstones import Tombstone, explain, list_tombstones, restore
+from ebbing.sweep.tombstones import Tombstone, explain, list_tombstones
 
 
 class AdapterOptions(Keywords, total=False):
@@ -161,11 +162,9 @@ class Adapter:
 
     def tombstones(self, *, within: Any = None) -> list[Tombstone]:
         """List the `id` and `evicted_at` of every tombstone, latest first. See `sweep`."""
-        if self._columns.evicted_at is None:
-            raise ValueError("listing tombstones needs the evicted_at field")
         options = self._sweep_options(None, None, None, {})
-        pages = MetadataBackend(self._metadata_store, options, within=within).pages()
-        return list_tombstones(pages, self._columns)
+        backend = MetadataBackend(self._metadata_store, options, within=within)
+        return list_tombstones(backend, options)
 
     def _read_ids(self, ids: Any) -> list[Any]:
         """Return ids in the form in which the store gives them."""

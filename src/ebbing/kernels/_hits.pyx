@@ -42,6 +42,10 @@ cdef inline bint is_unreadable(const double* column, Py_ssize_t row) noexcept:
     return column != NULL and column[row] == UNREADABLE
 
 
+cdef inline bint is_gone(double standing) noexcept:
+    return standing == standings.EVICTED or standing == standings.EXPIRED
+
+
 def judge_hits(facts, similarity, rules, /):
     cdef Py_ssize_t row, rows = len(similarity)
     cdef const double* score = column_of(similarity, rows)
@@ -61,7 +65,8 @@ def judge_hits(facts, similarity, rules, /):
     cdef double* scored_age = column_of(scored_array, rows)
     cdef double created, assumed = max(now - missing_age * MICROS_PER_DAY, YEAR_1)
     cdef double rival_created
-    cdef Py_ssize_t rival
+    cdef Py_ssize_t rival, loser
+    cdef bint is_superseded, is_outside, wins
     cdef dict newest = {}
     for row in range(rows):
         if isnan(created_at[row]) and not isnan(missing_age):
@@ -71,26 +76,35 @@ def judge_hits(facts, similarity, rules, /):
             age[row] = 0.0 if created >= now else (now - created) / MICROS_PER_DAY
         scored_age[row] = 0.0 if known(pinned, row) == 1.0 else age[row]
 
+        is_superseded = known(superseded, row) <= now
+        is_outside = created < since or created > until
         if not isnan(known(evicted_at, row)):
             standing[row] = standings.EVICTED
-        elif known(superseded, row) <= now:
+        elif is_superseded:
             standing[row] = standings.SUPERSEDED
         elif known(expires_at, row) <= now:
             standing[row] = standings.EXPIRED
-        elif created < since or created > until:
+        elif is_outside:
             standing[row] = standings.OUTSIDE_WINDOW
         else:
             standing[row] = standings.TOO_WEAK if score[row] < min_similarity else standings.COUNTS
-            if isnan(known(subject, row)) or isnan(created):
-                continue
-            if (rival := newest.setdefault(subject[row], row)) == row:
-                continue
-            rival_created = created_at[rival] if isfinite(created_at[rival]) else assumed
-            if created > rival_created or created == rival_created and score[row] > score[rival]:
-                newest[subject[row]] = row
-                standing[rival] = standings.REPLACED
-            else:
-                standing[row] = standings.REPLACED
+
+        if isnan(known(subject, row)) or isnan(created) or is_superseded or is_outside:
+            continue
+        if (rival := newest.setdefault(subject[row], row)) == row:
+            continue
+        rival_created = created_at[rival] if isfinite(created_at[rival]) else assumed
+        if created != rival_created:
+            wins = created > rival_created
+        elif is_gone(standing[row]) != is_gone(standing[rival]):
+            wins = is_gone(standing[rival])
+        else:
+            wins = score[row] > score[rival]
+        if wins:
+            newest[subject[row]] = row
+        loser = rival if wins else row
+        if not is_gone(standing[loser]):
+            standing[loser] = standings.REPLACED
 
     for row in range(rows):
         if standing[row] != standings.COUNTS:

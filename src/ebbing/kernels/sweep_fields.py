@@ -1,7 +1,7 @@
 """The table of the sweep's fields, and the records that its kernel reads and fills."""
 
 from enum import Enum, auto
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -50,7 +50,8 @@ class Criteria(NamedTuple):
 
     now: float
     protect_days: float
-    idle_days: float
+    max_age_days: float
+    writes_are_uses: bool  # there is no field for the time of an access
     weights: tuple[Weights, ...]
     tiers: tuple[int, ...]  # for each tier code and then for a null, its place in `weights`
 
@@ -64,6 +65,12 @@ class ScoreArguments(NamedTuple):
     salience: Floats
     distinct_actors: Floats | None
 
+    def take(self, rows: NDArray[np.intp]) -> "ScoreArguments":
+        return self._replace(**{name: values.take(rows) for name, values in self.given().items()})
+
+    def given(self) -> dict[str, Any]:
+        return {name: values for name, values in self._asdict().items() if values is not None}
+
 
 class Findings(NamedTuple):
     """The kernel's output, for a run of rows."""
@@ -72,3 +79,5 @@ class Findings(NamedTuple):
     # The row's place in `Criteria.weights` (0 if it has none) or, if unreadable, the field's code.
     details: NDArray[np.uint8]
     arguments: ScoreArguments
+    use_days: Floats  # since the use that moves the owner's clock; NaN if the row shows none
+    tombstone_days: Floats  # since the eviction, and negative if that is ahead; NaN if it expired

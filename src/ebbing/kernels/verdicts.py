@@ -13,20 +13,21 @@ class Meaning:
     reason: str
     _: dataclasses.KW_ONLY
     live: bool = False  # neither a tombstone nor superseded
-    at_risk: bool = False  # some sweep could evict it
-    held_while_idle: bool = False  # the sweep waits until the row's owner is active again
+    by_calendar: bool = False  # a loss that does not wait for the owner's clock or brake
 
 
 class Verdict(Enum):
-    WARM = Meaning("keep", "not cold", live=True, at_risk=True)
-    RECENT = Meaning("keep", "updated or accessed within protect_days", live=True, at_risk=True)
-    NOT_DUE = Meaning("keep", "not due", live=True, at_risk=True)
-    NOT_EXPIRED = Meaning(
-        "keep", "its tier does not decay, and it has not expired", live=True, at_risk=True
-    )
-    COLD = Meaning("evict", "cold", live=True, at_risk=True, held_while_idle=True)
-    EXPIRED = Meaning("evict", "expired", live=True, at_risk=True)
-    OVER_LIMIT = Meaning("evict", "over max_live", live=True, at_risk=True, held_while_idle=True)
+    WARM = Meaning("keep", "not cold", live=True)
+    RECENT = Meaning("keep", "updated or accessed within protect_days", live=True)
+    UNSEEN = Meaning("keep", "used within protect_days on its owner's clock", live=True)
+    NEWEST = Meaning("keep", "it replaces an older row of its subject", live=True)
+    NEWEST_TOMBSTONE = Meaning("keep", "it replaces an older row of its subject")
+    NOT_DUE = Meaning("keep", "not due", live=True)
+    NOT_EXPIRED = Meaning("keep", "its tier does not decay, and it has not expired", live=True)
+    COLD = Meaning("evict", "cold", live=True)
+    EXPIRED = Meaning("evict", "expired", live=True, by_calendar=True)
+    TOO_OLD = Meaning("evict", "older than max_age_days", live=True, by_calendar=True)
+    OVER_LIMIT = Meaning("evict", "over max_live", live=True)
     KEPT_TIER = Meaning("keep", "its tier does not decay", live=True)
     PINNED = Meaning("keep", "pinned", live=True)
     UNREADABLE = Meaning("skip", "unreadable", live=True)
@@ -36,8 +37,8 @@ class Verdict(Enum):
     WAITING = Meaning("keep", "a tombstone that can still be restored")
     TOUCHED = Meaning("skip", "updated or accessed after its eviction")
     NOT_SWEPT = Meaning("skip", "evicted_at is set, but no sweep could have set it")
-    PURGE = Meaning("purge", "a tombstone past hard_delete_after_days", held_while_idle=True)
-    PURGE_EXPIRED = Meaning("purge", "a tombstone past hard_delete_after_days")
+    PURGE = Meaning("purge", "a tombstone past hard_delete_after_days")
+    PURGE_EXPIRED = Meaning("purge", "a tombstone past hard_delete_after_days", by_calendar=True)
     CHANGED = Meaning("spare", "changed during the sweep")
     LOCKED = Meaning("spare", "locked by another transaction")
     UNWRITABLE = Meaning("spare", "its JSON, a trigger or a policy does not allow the change")
@@ -46,6 +47,3 @@ class Verdict(Enum):
 
 # The byte that stands for each verdict in an array. No stored format holds it.
 CODES = {verdict: code for code, verdict in enumerate(Verdict)}
-# The kernel adds these to the code of a row that is no tombstone.
-ACCESSED_BIT = 0x20  # it has an access, or an access time
-ACTIVE_BIT = 0x40  # it was updated or accessed within idle_days

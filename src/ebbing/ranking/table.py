@@ -180,7 +180,8 @@ class DecayTable(HasPolicy):
 def _read_untyped_names(names: Any, curves: Mapping[str, Curve]) -> tuple[str, ...]:
     if names is None:
         names = _DEFAULT_UNTYPED_NAMES if _DEFAULT_CURVES.keys() <= curves.keys() else ()
-    found = set(map(normalize_name, [names] if isinstance(names, str) else names))
+    as_list = names if isinstance(names, Iterable) and not isinstance(names, str) else [names]
+    found = set(map(normalize_name, as_list))
     if found & {"", UNREADABLE_NAME}:
         raise TypeError(f"untyped_names is {names!r}; it must list the names of types")
     return tuple(sorted(found - curves.keys()))

@@ -38,9 +38,11 @@ class Explanation:
 
     def to_dict(self) -> dict[str, Any]:
         """Return data that is valid JSON, in which a number that is not finite is None."""
+        values = dataclasses.asdict(self)
+        values["params"] = {k: None if v == math.inf else v for k, v in values["params"].items()}
         return {
             name: None if isinstance(value, float) and not math.isfinite(value) else value
-            for name, value in dataclasses.asdict(self).items()
+            for name, value in values.items()
         }
 
     def __str__(self) -> str:

@@ -1,9 +1,11 @@
 """The parameters of the retention score."""
 
 import dataclasses
-from typing import TYPE_CHECKING, Self
+import math
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, Self
 
-from ebbing.inputs.parameters import WEIGHT, Parameters
+from ebbing.inputs.parameters import DAYS_OR_NEVER, WEIGHT, Parameters
 from ebbing.kernels.interface import Weights
 
 
@@ -24,7 +26,7 @@ class DecayParams(Parameters):
     cold_threshold : float
         A memory is cold when its score is strictly below this.
     hard_delete_after_days : float
-        How long a tombstone can be restored before a sweep purges it.
+        How long a tombstone can be restored before a sweep purges it. Infinity is never.
     breadth_weight : float
         The weight of having been read by several actors.
     """
@@ -41,8 +43,16 @@ class DecayParams(Parameters):
         weights: Weights = dataclasses.field(init=False)
 
     def __post_init__(self) -> None:
-        self._check(**dict.fromkeys(self.to_dict(), WEIGHT))
+        ranges = dict.fromkeys(self.to_dict(), WEIGHT) | {"hard_delete_after_days": DAYS_OR_NEVER}
+        self._check(**ranges)
         self._set(weights=Weights(**self.to_dict()))
+
+    @classmethod
+    def from_dict(cls, values: Mapping[str, Any]) -> Self:
+        """Make one from plain data. JSON has no infinity, so a null wait is an endless one."""
+        if isinstance(values, Mapping) and values.get("hard_delete_after_days", 0) is None:
+            values = {**values, "hard_delete_after_days": math.inf}
+        return super().from_dict(values)
 
     @classmethod
     def ai_memory(cls) -> Self:

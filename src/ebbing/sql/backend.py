@@ -18,8 +18,7 @@ from ebbing.sql.target import Target
 from ebbing.sql.time_column import EXAMPLES, TimeColumn
 from ebbing.sql.writing import LockedRow, Writer
 from ebbing.sweep.accesses import due_accesses
-from ebbing.sweep.backend import Backend, BeforeCommit, Row, RowsByField, Spared
-from ebbing.sweep.census import Census
+from ebbing.sweep.backend import Backend, BeforeCommit, Row, RowsByField, Spared, UnreadGroups
 
 # New values by field. A time is an instant, and None clears a field.
 Values: TypeAlias = Mapping[str, float | None]
@@ -47,9 +46,8 @@ class SqlBackend(Backend):
         # A wrong path would make all the rows one owner, and leave each tenant unguarded.
         self._target.documents.refuse_near_misses(required=["owner"])
 
-    def count_unread(self, census: Census) -> None:
-        if self._due:
-            self._due.unread().add_to(census)
+    def unread(self) -> UnreadGroups | None:
+        return self._due.unread() if self._due else None
 
     def rows(self, ids: Sequence[Any]) -> list[Row]:
         target, step, rows = self._target, self._target.ids.most_ids, []

@@ -16,13 +16,15 @@ from ebbing.sql.constraints import refuse_duplicate_ids
 from ebbing.sql.database import Database, connect
 from ebbing.sql.target import Target
 from ebbing.sql.triggers import refuse_refreshing_trigger
+from ebbing.sweep import by_hand
 from ebbing.sweep import tombstones as single_rows
 from ebbing.sweep.accesses import ACCESS_FIELDS
+from ebbing.sweep.by_hand import fields_to_restore, read_wanted_ids
 from ebbing.sweep.decision import Decision
 from ebbing.sweep.options import SweepOptions, TierParams, read_options
 from ebbing.sweep.plan import SweepPlan
 from ebbing.sweep.run import require_hooks, run_sweep
-from ebbing.sweep.tombstones import Tombstone, fields_to_restore, list_tombstones, read_wanted_ids
+from ebbing.sweep.tombstones import Tombstone, list_tombstones
 
 T = TypeVar("T")
 Hook = Callable[[list[T], sa.Connection], object]
@@ -40,7 +42,7 @@ def sweep(
     params: TierParams = DecayParams(),
     columns: Columns = Columns(),
     protect_days: float = SweepOptions.protect_days,
-    idle_days: float = SweepOptions.idle_days,
+    idle_days: float | None = SweepOptions.idle_days,
     max_live: int | None = SweepOptions.max_live,
     max_evict_fraction: float = SweepOptions.max_evict_fraction,
 ) -> SweepPlan:
@@ -120,7 +122,7 @@ def restore(
     with connect(url_or_engine) as dialect:
         target = Target(Catalog(dialect, table), match, options, fields_to_restore(options))
         refuse_duplicate_ids(target)
-        return single_rows.restore(SqlBackend(target), ids, options)
+        return by_hand.restore(SqlBackend(target), ids, options)
 
 
 def explain(
@@ -160,8 +162,7 @@ def tombstones(
         raise ValueError("listing tombstones needs the evicted_at column")
     with connect(url_or_engine) as dialect:
         target = Target(Catalog(dialect, table), match, options, ["id", "evicted_at"])
-        is_set = [column.is_not(None) for column in target.column.values()]
-        return list_tombstones(target.pages(*is_set), columns)
+        return list_tombstones(SqlBackend(target), options)
 
 
 def record_access(

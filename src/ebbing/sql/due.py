@@ -1,17 +1,17 @@
 """Reads only the rows that are due."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import sqlalchemy as sa
 
+from ebbing.inputs._records import transpose
 from ebbing.kernels.interface import MICROS_PER_DAY
 from ebbing.sql.constraints import indexed_columns
 from ebbing.sql.dialects.base import Condition
 from ebbing.sql.target import Target
 from ebbing.sql.time_column import TimeColumn
-from ebbing.sql.unread import UnreadRows
-from ebbing.sweep.backend import RowsByField
+from ebbing.sweep.backend import RowsByField, UnreadGroups
 
 
 class Part(NamedTuple):
@@ -30,7 +30,6 @@ def can_narrow(target: Target) -> bool:
 class DueRows:
     def __init__(self, target: Target) -> None:
         self._target = target
-        self._an_id_of: dict[Any, Any] = {}
         due = target.column["due_at"]
         passed = self._passed("due_at")
         self._parts = [*[Part(where, "due_at") for where in passed], Part(due.is_(None), None)]
@@ -45,12 +44,19 @@ class DueRows:
 
     def pages(self) -> Iterator[RowsByField]:
         for part in self._parts:
-            for page in self._target.pages(part.where, first_by=part.first_by):
-                self._an_id_of.update(zip(page.get("owner", ()), page["id"], strict=False))
-                yield page
+            yield from self._target.pages(part.where, first_by=part.first_by)
 
-    def unread(self) -> UnreadRows:
-        return UnreadRows(self._target, self._is_unread(), self._an_id_of)
+    def unread(self) -> UnreadGroups:
+        target = self._target
+        used = "updated_at" if target.options.writes_are_uses else "last_accessed_at"
+        keys = [
+            target.selected[target.column[field].name] if field in target.column else sa.null()
+            for field in ("owner", "evicted_at", used)
+        ]
+        query = target.select.with_only_columns(sa.func.count(), *keys).where(self._is_unread())
+        groups = target.dialect.fetch(query.group_by(*map(sa.literal_column, "234")))
+        rows, owner, evicted_at, uses = transpose(groups, 4)
+        return UnreadGroups(owner=owner, rows=rows, evicted_at=evicted_at, uses=[uses])
 
     def _is_unread(self) -> Condition:
         return _is_not(sa.or_(*[part.where for part in self._parts]))

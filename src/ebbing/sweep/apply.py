@@ -5,10 +5,13 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import groupby, islice
 from typing import Any, NamedTuple
 
+from ebbing.inputs.times import as_datetime
+from ebbing.kernels.sweep_fields import CLOCK_SKEW_MICROS
 from ebbing.kernels.verdicts import Verdict
 from ebbing.sweep import groups
 from ebbing.sweep.backend import Backend, Row, Spared
 from ebbing.sweep.decision import Decision, decide
+from ebbing.sweep.judgement import Judgement
 from ebbing.sweep.ledger import Ledger, LedgerPage
 from ebbing.sweep.options import SweepOptions
 
@@ -29,22 +32,31 @@ class RowToChange(NamedTuple):
     row: Row
 
 
+def check_can_evict(backend: Backend, options: SweepOptions) -> None:
+    if options.columns.evicted_at is None:
+        raise ValueError("evicting needs an evicted_at column, in which to mark tombstones")
+    actual = backend.clock()
+    if options.now > actual + CLOCK_SKEW_MICROS:
+        raise ValueError(
+            f"now is {as_datetime(options.now):%Y-%m-%d %H:%M} UTC, more than a day ahead of "
+            f"the database's clock ({as_datetime(actual):%Y-%m-%d %H:%M}); "
+            "it can be previewed but not applied"
+        )
+
+
 def evict(
-    backend: Backend,
-    ledger: Ledger,
-    options: SweepOptions,
-    on_evict: Callable[[list[Decision]], object] | None,
+    backend: Backend, judgement: Judgement, on_evict: Callable[[list[Decision]], object] | None
 ) -> None:
     def write(batch: list[RowToChange]) -> Spared:
         def call_on_evict(ids: list[Any]) -> None:
             if on_evict:
                 done = set(ids)
-                on_evict(_decisions([each for each in batch if each.row["id"] in done], options))
+                on_evict(_decisions([each for each in batch if each.row["id"] in done], judgement))
 
-        stamp = {"evicted_at": max(options.now, backend.clock())}
+        stamp = {"evicted_at": max(judgement.options.now, backend.clock())}
         return backend.update([each.row for each in batch], stamp, call_on_evict)
 
-    rows = _rows_to_change(backend, ledger, groups.EVICTED, "evicting")
+    rows = _rows_to_change(backend, judgement.ledger, groups.EVICTED, "evicting")
     _in_batches(rows, write, FIRST_ROWS if on_evict else BATCH_ROWS)
 
 
@@ -102,14 +114,9 @@ def _overrule(rows: list[RowToChange], verdict: Verdict) -> None:
         page.overrule([each.position for each in some], verdict)
 
 
-def _decisions(rows: list[RowToChange], options: SweepOptions) -> list[Decision]:
+def _decisions(rows: list[RowToChange], judgement: Judgement) -> list[Decision]:
     decisions = []
     for page, some in groupby(rows, lambda each: each.page):
-        evidence = page.evidence
-        decisions += [
-            decide(
-                each.row["id"], page.verdicts.item(each.position), evidence, each.position, options
-            )
-            for each in some
-        ]
+        positions = [each.position for each in some]
+        decisions += decide(page, positions, judgement.clocks, judgement.options)
     return decisions

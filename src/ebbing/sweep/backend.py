@@ -2,10 +2,9 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from logging import Logger
-from typing import Any, Protocol, TypeAlias
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 from ebbing.kernels.verdicts import Verdict
-from ebbing.sweep.census import Census
 
 # One row as the backend read it, keyed by the names of the fields in `Columns`. It has the fields
 # in `SweepOptions.fields`, except any that no row has.
@@ -15,6 +14,20 @@ RowsByField: TypeAlias = Mapping[str, list[Any]]
 BeforeCommit: TypeAlias = Callable[[list[Any]], object]
 # The ids that a write left alone, each with a verdict whose action is "spare".
 Spared: TypeAlias = dict[Any, Verdict]
+
+
+class UnreadGroups(NamedTuple):
+    """The rows that `pages` left out, in groups. Each list has one value, as stored, for a group.
+
+    A group's rows share an owner, and are all tombstones or all not. Their uses should lie within
+    one day, since the owner's clock learns of only the uses that are listed here.
+    """
+
+    owner: list[Any]
+    rows: list[int]
+    evicted_at: list[Any]  # the latest
+    # Columns of times: the first and the last `last_accessed_at` or, without that field, write.
+    uses: list[list[Any]]
 
 
 class RepeatedIds(ValueError):
@@ -46,9 +59,13 @@ class Backend(Protocol):
     def pages(self) -> Iterable[RowsByField]:
         """Yield each row once, in pages of bounded size."""
 
-    def count_unread(self, census: Census) -> None:
-        """If `pages` leaves out rows that are not due, add those to the guards' counts."""
-        return
+    def unread(self) -> UnreadGroups | None:
+        """If `pages` left out some rows, sum those up for the clocks and the brakes."""
+        return None
+
+    def guessed_owner(self) -> list[str]:
+        """Return the fields that stood in for an unnamed owner in `pages`."""
+        return []
 
     def rows(self, ids: Sequence[Any]) -> list[Row]:
         """Return the rows that have these ids, as they are now."""

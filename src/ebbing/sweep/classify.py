@@ -1,5 +1,6 @@
 """Reads a table's fields for the sweep, and has the kernel give each row its verdict."""
 
+import math
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -13,9 +14,9 @@ from ebbing.inputs.flags import FLAG_WORDS, read_flag_field
 from ebbing.inputs.names import UNREADABLE_NAME, read_name_field
 from ebbing.inputs.numbers import read_number_field
 from ebbing.inputs.state import read_expiry, read_superseded
-from ebbing.inputs.times import read_times, time_error
+from ebbing.inputs.times import instants_of, read_times, time_error, to_instants
 from ebbing.inputs.unreadable import UnderNearMiss
-from ebbing.kernels.interface import Source, Times
+from ebbing.kernels.interface import MICROS_PER_DAY, Floats, Source, Times
 from ebbing.kernels.sweep_fields import (
     FIELD_CODES,
     FIELDS,
@@ -28,9 +29,10 @@ from ebbing.kernels.sweep_fields import (
     Sources,
 )
 from ebbing.sweep import groups
-from ebbing.sweep.ledger import Evidence, LedgerPage
+from ebbing.sweep._uses import spans_of_use
+from ebbing.sweep.clocks import OwnerNumbers, Uses
+from ebbing.sweep.ledger import Evidence, Ledger, LedgerPage, Subjects
 from ebbing.sweep.options import SweepOptions
-from ebbing.sweep.owners import Owners
 
 _PAGE_ROWS = 2**19
 _FIELD_NAMES = {code: name for name, code in FIELD_CODES.items()}
@@ -44,35 +46,62 @@ _REQUIREMENTS = REQUIREMENTS | {
 
 
 def classify(
-    ids: NDArray[Any], columns: Mapping[str, ColumnData], owners: Owners, options: SweepOptions
+    ids: NDArray[Any], columns: Mapping[str, ColumnData], ledger: Ledger, options: SweepOptions
 ) -> Iterator[LedgerPage]:
-    """Yield rows' verdicts and evidence, a page at a time. A field that is not given is null."""
-    sources = _ALL_NULL | {
-        field: _read(field, column, options)
-        for field, column in columns.items()
-        if field in FIELDS and field != "tier"
-    }
-    sources["tier"], tiers = _read_tiers(columns.get("tier"), options)
-    weights = tuple([params.weights for params in options.params.values()])
-    criteria = Criteria(
-        now=options.now,
-        protect_days=options.protect_days,
-        idle_days=options.idle_days,
-        weights=weights,
-        tiers=tiers,
-    )
-    numbers = owners.number(columns["owner"]) if "owner" in columns else None
+    """Judge rows by the calendar, a page at a time, and note their owners' uses in the ledger.
+
+    A field that is not given is null.
+    """
+    sources, criteria = _read_sources(columns, options)
+    owners = ledger.owners.number(columns["owner"]) if "owner" in columns else None
+    subjects = _read_subjects(columns, owners, ledger, options) if "subject" in columns else None
     for start in range(0, len(ids), _PAGE_ROWS):
-        page_ids, findings = _new_page(
-            ids[start : start + _PAGE_ROWS], "distinct_actors" in columns
+        span = slice(start, start + _PAGE_ROWS)
+        findings = _findings(sources, len(ids), span, criteria)
+        evidence = Evidence(
+            details=findings.details,
+            arguments=findings.arguments,
+            tombstone_days=findings.tombstone_days,
+            unreadable={},
+            rows_as_read={},
         )
-        kernels.active.classify(sources, len(ids), start, criteria, findings)
-        evidence = Evidence(findings.details, findings.arguments, unreadable={}, rows_as_read={})
-        page_owners = None if numbers is None else numbers[start : start + _PAGE_ROWS]
-        page = LedgerPage(findings.verdicts, page_owners, page_ids, evidence)
+        page_owners = None if owners is None else owners[span]
+        page = LedgerPage(findings.verdicts, page_owners, ids[span].copy(), evidence)
+        if subjects is not None:
+            page.subjects = Subjects(subjects.keys[span], subjects.created[span])
         if page.count(groups.UNREADABLE):
             evidence.unreadable.update(_values_at_fault(page, columns, start))
+        idle_days = 1.0 if options.idle_days is None else options.idle_days
+        ledger.uses.append(Uses(*spans_of_use(page_owners, findings.use_days, idle_days)))
         yield page
+
+
+def verdicts_at_ages(
+    arguments: ScoreArguments, tiers: NDArray[np.uint8], options: SweepOptions
+) -> NDArray[np.uint8]:
+    """Judge live rows of decaying tiers again, at other ages."""
+    sources = _ALL_NULL | {
+        "updated_at": Times(options.now - arguments.age_days * MICROS_PER_DAY),
+        "last_accessed_at": Times(options.now - arguments.days_since_access * MICROS_PER_DAY),
+        "access_count": arguments.access_count,
+        "salience": arguments.salience,
+        "distinct_actors": arguments.distinct_actors,
+        "tier": tiers,
+    }
+    criteria = _criteria(options, (*range(len(options.params)), KEPT_TIER))
+    return _findings(sources, len(tiers), slice(0, len(tiers)), criteria).verdicts
+
+
+def classify_when_evicted(
+    columns: Mapping[str, ColumnData], evicted_at: Floats, options: SweepOptions
+) -> Findings:
+    """Judge tombstones as the live rows that they were, each at the time of its own eviction."""
+    as_live = {field: v for field, v in columns.items() if field not in {"evicted_at", "due_at"}}
+    sources, criteria = _read_sources(as_live, options)
+    for field, source in sources.items():
+        if isinstance(source, Times) and source.ticks is not None:
+            sources[field] = Times(to_instants(source) + (options.now - evicted_at))
+    return _findings(sources, len(evicted_at), slice(0, len(evicted_at)), criteria)
 
 
 def field_at_fault(evidence: Evidence, row: int) -> str:
@@ -92,6 +121,45 @@ def fault(
     if FIELDS[field] is Kind.TIME:
         return time_error(field, number, value, options.columns.unit)
     return ValueError(f"{located(field, number, value)}; {_REQUIREMENTS[field]}")
+
+
+def _read_sources(
+    columns: Mapping[str, ColumnData], options: SweepOptions
+) -> tuple[Sources, Criteria]:
+    sources = _ALL_NULL | {
+        field: _read(field, column, options)
+        for field, column in columns.items()
+        if field in FIELDS and field != "tier"
+    }
+    sources["tier"], tiers = _read_tiers(columns.get("tier"), options)
+    return sources, _criteria(options, tiers)
+
+
+def _criteria(options: SweepOptions, tiers: tuple[int, ...]) -> Criteria:
+    return Criteria(
+        now=options.now,
+        protect_days=options.protect_days,
+        max_age_days=options.max_age_days or math.inf,
+        writes_are_uses=options.writes_are_uses,
+        weights=tuple([params.weights for params in options.params.values()]),
+        tiers=tiers,
+    )
+
+
+def _read_subjects(
+    columns: Mapping[str, ColumnData],
+    owners: OwnerNumbers | None,
+    ledger: Ledger,
+    options: SweepOptions,
+) -> Subjects:
+    """As in ranking, the newest row is the one that was created last."""
+    keys = ledger.owners.subject_keys(columns["subject"], owners)
+    created = np.full(len(keys), np.nan)
+    for field in ("updated_at", "created_at"):
+        if field in columns:
+            times = instants_of(columns[field], options.columns.unit, options.columns.zone)
+            created = np.where(np.isnan(times), created, times)
+    return Subjects(keys, created)
 
 
 def _read(field: str, column: ColumnData, options: SweepOptions) -> Times | Source:
@@ -115,20 +183,25 @@ def _read_tiers(column: ColumnData | None, options: SweepOptions) -> tuple[Sourc
     return tiers.codes, (*[places.get(name, KEPT_TIER) for name in tiers.names], KEPT_TIER)
 
 
-def _new_page(ids: NDArray[Any], with_actors: bool) -> tuple[NDArray[Any], Findings]:
-    """Return a copy of the ids, and room for what is found of those rows."""
+def _findings(sources: Sources, rows: int, span: slice, criteria: Criteria) -> Findings:
+    count, has_actors = min(span.stop, rows) - span.start, sources["distinct_actors"] is not None
     # One large allocation gets huge pages, where several would each fault page by page.
-    spare = iter(np.empty((5 + with_actors, len(ids))))
-    arguments = ScoreArguments(
-        age_days=next(spare),
-        access_count=next(spare),
-        days_since_access=next(spare),
-        salience=next(spare),
-        distinct_actors=next(spare) if with_actors else None,
+    spare = iter(np.empty((5 + has_actors, count)))
+    findings = Findings(
+        verdicts=np.empty(count, np.uint8),
+        details=np.empty(count, np.uint8),
+        arguments=ScoreArguments(
+            age_days=next(spare),
+            access_count=next(spare),
+            days_since_access=next(spare),
+            salience=next(spare),
+            distinct_actors=next(spare) if has_actors else None,
+        ),
+        use_days=np.empty(count),
+        tombstone_days=next(spare),
     )
-    copied = next(spare).view(np.int64) if ids.dtype == np.int64 else np.empty_like(ids)
-    copied[:] = ids
-    return copied, Findings(np.empty(len(ids), np.uint8), np.empty(len(ids), np.uint8), arguments)
+    kernels.active.classify(sources, rows, span.start, criteria, findings)
+    return findings
 
 
 def _values_at_fault(

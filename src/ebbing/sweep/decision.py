@@ -4,12 +4,17 @@ import dataclasses
 from datetime import datetime
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from ebbing.inputs.text import printable
+from ebbing.kernels.sweep_fields import ScoreArguments
 from ebbing.kernels.verdicts import Verdict
 from ebbing.retention.explain import Explanation, explain
 from ebbing.sweep import groups
+from ebbing.sweep.aging import arguments_on_clock
 from ebbing.sweep.classify import fault
-from ebbing.sweep.ledger import Evidence
+from ebbing.sweep.clocks import Clocks
+from ebbing.sweep.ledger import Evidence, LedgerPage
 from ebbing.sweep.options import SweepOptions
 
 
@@ -31,11 +36,14 @@ class Decision:
     cause : str
         A fixed name for the rule that decided, such as ``"cold"`` or ``"pinned"``.
     explanation : Explanation or None
-        The row's score, unless it was unreadable. If `eviction` has a cause, the score back then.
+        The row's score, with its ages on its owner's clock, unless it was unreadable. If
+        `eviction` has a cause, it is the score back then.
     fault : str or None
         What is wrong with an unreadable row.
     eviction : named tuple of `at` and `cause`, or None
         How a tombstone came about. A backend's `explain` gives it, and a plan's does not.
+    calendar_age_days : float or None
+        The age that `explanation.age_days` would be if the owner's clock had never stood still.
     """
 
     id: Any
@@ -44,6 +52,7 @@ class Decision:
     explanation: Explanation | None
     fault: str | None = None
     eviction: Eviction | None = None
+    calendar_age_days: float | None = None
 
     @property
     def reason(self) -> str:
@@ -65,26 +74,46 @@ class Decision:
         values = {"id": self.id, "action": self.action, "cause": self.cause, "reason": self.reason}
         if self.eviction:
             values["eviction"] = {"at": self.eviction.at.isoformat(), "cause": self.eviction.cause}
-        return values | ({} if self.explanation is None else self.explanation.to_dict())
+        if self.explanation is None:
+            return values
+        return values | self.explanation.to_dict() | {"calendar_age_days": self.calendar_age_days}
 
     def __str__(self) -> str:
         head = printable(f"{self.id}: {self.action} ({self.reason})")
-        return head if self.explanation is None else f"{head}\n{self.explanation}"
+        if self.explanation is None:
+            return head
+        text, on_clock = f"{head}\n{self.explanation}", f"{self.explanation.age_days:.1f}"
+        if self.calendar_age_days is not None and f"{self.calendar_age_days:.1f}" != on_clock:
+            text += (
+                f"\n  These days are on its owner's clock. By the calendar it was updated "
+                f"{self.calendar_age_days:.1f} days ago."
+            )
+        return text
 
 
-def decide(id: Any, code: int, evidence: Evidence, row: int, options: SweepOptions) -> Decision:
-    """Make the decision on a row, given its code in the ledger."""
-    verdict = groups.VERDICTS[code]
-    action = groups.action_of(code)
-    if row in evidence.unreadable:
-        return Decision(id, action, verdict.name.lower(), None, str(fault(evidence, row, options)))
-    given = {
-        name: values.item(row)
-        for name, values in evidence.arguments._asdict().items()
-        if values is not None
-    }
-    params = list(options.params.values())[evidence.details[row]]
-    return Decision(id, action, verdict.name.lower(), explain(**given, params=params))
+def decide(
+    page: LedgerPage, positions: list[int], clocks: Clocks, options: SweepOptions
+) -> list[Decision]:
+    """Make the decisions on some rows of a page."""
+    evidence, rows, decisions = page.evidence, np.array(positions), []
+    arguments = arguments_on_clock(evidence, rows, page.owners_of(rows), clocks)
+    for at, (row, id) in enumerate(zip(positions, page.ids[rows].tolist(), strict=True)):
+        code = page.verdicts.item(row)
+        action, cause = groups.action_of(code), groups.VERDICTS[code].name.lower()
+        if row in evidence.unreadable:
+            decisions.append(Decision(id, action, cause, None, str(fault(evidence, row, options))))
+        else:
+            score = explain_score(arguments, at, evidence.details.item(row), options)
+            age = evidence.arguments.age_days.item(row)
+            decisions.append(Decision(id, action, cause, score, calendar_age_days=age))
+    return decisions
+
+
+def explain_score(
+    arguments: ScoreArguments, row: int, tier: int, options: SweepOptions
+) -> Explanation:
+    given = {name: values.item(row) for name, values in arguments.given().items()}
+    return explain(**given, params=list(options.params.values())[tier])
 
 
 def reason_for(code: int, evidence: Evidence, row: int, options: SweepOptions) -> str:

@@ -15,6 +15,7 @@ from ebbing.inputs.near_miss import (
 )
 from ebbing.inputs.tables import Frame, Records, find_field
 from ebbing.inputs.unreadable import Unreadable
+from ebbing.sweep.owners import guess_owner
 
 
 class DocumentReader:
@@ -26,19 +27,27 @@ class DocumentReader:
         self._absent = list(self._wanted.fields)
         self._names: dict[Any, None] = {}
         self._near_misses: dict[str, str] = {}  # by absent field
+        self.owner_fields: dict[str, None] = {}  # those that have stood in for an unnamed owner
 
     def read(self, documents: list[Any]) -> dict[str, list[Any]]:
-        """Return a list of values for every field, as `skip_near_misses` leaves them."""
+        """Return a list of values for every field, as `skip_near_misses` leaves them.
+
+        If no owner is named and some document has a field that stands in for it, that is added.
+        """
         table, seen = Records(documents), set[str]()
         found = table.find(self._wanted, seen)
         self._absent = [field for field in self._absent if not _is_there(found.get(field))]
         if self._absent:
             self._note_near_misses(table)
         skip_near_misses(found, table, self._columns, self._wanted.fields, seen)
-        return {
+        page = {
             field: to_list(found[field]) if field in found else [None] * len(documents)
             for field in self._wanted.fields
         }
+        if (owner := guess_owner(table, self._columns, seen)).column is not None:
+            self.owner_fields.update(dict.fromkeys(owner.names))
+            page["owner"] = to_list(owner.column)
+        return page
 
     def refuse_near_misses(self, required: Collection[str] = ()) -> None:
         """Refuse each field that no document has, if it has a near miss or is `required`.

@@ -10,10 +10,12 @@ from typing import IO, Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from ebbing.kernels.interface import Booleans, Floats, Integers
 from ebbing.kernels.sweep_fields import ScoreArguments
 from ebbing.kernels.verdicts import CODES, Verdict
 from ebbing.sweep._codes import count_codes, rows_with
-from ebbing.sweep.groups import HELD_BIT, USE_BITS, Group
+from ebbing.sweep.clocks import OwnerNumbers, Uses
+from ebbing.sweep.groups import HELD_BIT, Group
 from ebbing.sweep.owners import Owners
 
 # Past this many bytes, evidence goes to an anonymous temporary file.
@@ -28,9 +30,23 @@ class Evidence(NamedTuple):
     """A copy of what a page's rows held when they were classified."""
 
     details: NDArray[np.uint8]
-    arguments: ScoreArguments
+    arguments: ScoreArguments  # with ages by the calendar
+    tombstone_days: Floats
     unreadable: dict[int, Any]  # the value at fault, by row
     rows_as_read: dict[int, dict[str, Any]]  # a backend's own values, for rows that may be changed
+
+
+class Subjects(NamedTuple):
+    keys: Integers  # negative for a row that has no subject
+    created: Floats
+
+
+class UnreadCounts(NamedTuple):
+    """Groups of rows that the backend did not read."""
+
+    owners: OwnerNumbers
+    rows: Integers
+    tombstone_days: Floats  # of the newest tombstone; NaN for a group of live rows
 
 
 class LedgerPage:
@@ -44,7 +60,8 @@ class LedgerPage:
         evidence: Evidence,
     ) -> None:
         self.verdicts = verdicts
-        self.owners = owners  # each row's number in `Owners`; None if there is one owner
+        self.owners = owners  # each row's number in `Owners`; None if no row has an owner
+        self.subjects: Subjects | None = None
         self.counts = count_codes(verdicts)
         self._ids: NDArray[Any] | _Spilled = ids
         self._evidence: Evidence | _Spilled = evidence
@@ -67,9 +84,13 @@ class LedgerPage:
     def rows(self, group: Group) -> Positions:
         return rows_with(self.verdicts, group, self.count(group))
 
-    def overrule(self, rows: Positions | list[int], verdict: Verdict) -> None:
-        self.verdicts[rows] = self.verdicts[rows] & USE_BITS | CODES[verdict]
-        self.counts = count_codes(self.verdicts)
+    def owners_of(self, rows: Positions) -> OwnerNumbers:
+        return np.zeros(len(rows), np.int32) if self.owners is None else self.owners.take(rows)
+
+    def overrule(self, rows: Positions | list[int], new: Verdict | NDArray[np.uint8]) -> None:
+        if len(rows):
+            self.verdicts[rows] = CODES[new] if isinstance(new, Verdict) else new
+            self.counts = count_codes(self.verdicts)
 
     def hold(self, rows: Positions) -> None:
         self.verdicts[rows] |= HELD_BIT
@@ -77,7 +98,7 @@ class LedgerPage:
 
     def size(self) -> int:
         ids, evidence = self.ids, self.evidence
-        numbers = sum([each.nbytes for each in evidence.arguments if each is not None])
+        numbers = evidence.tombstone_days.nbytes * (1 + len(evidence.arguments.given()))
         objects = (
             len(ids) * ids.dtype.hasobject
             + len(evidence.unreadable)
@@ -93,8 +114,10 @@ class LedgerPage:
 
 
 class Ledger:
-    def __init__(self) -> None:
-        self.owners = Owners()
+    def __init__(self, owners: Owners | None = None) -> None:
+        self.owners = owners or Owners()
+        self.uses: list[Uses] = []
+        self.unread = UnreadCounts(np.empty(0, np.int32), np.empty(0, np.int64), np.empty(0))
         self.pages: list[LedgerPage] = []
         self._bytes = 0
         self._file: _SpillFile | None = None
@@ -116,11 +139,32 @@ class Ledger:
         """Return the number of rows with each code."""
         return sum([Counter(page.counts) for page in self.pages], Counter())
 
-    def find(self, group: Group) -> Iterator[tuple[LedgerPage, Positions]]:
+    def find(
+        self, group: Group, of_owners: Booleans | None = None
+    ) -> Iterator[tuple[LedgerPage, Positions]]:
         """Yield each page that has verdicts in a group, with the rows that have them."""
         for page in self.pages:
             if not group.isdisjoint(page.counts):
-                yield page, page.rows(group)
+                rows = page.rows(group)
+                yield page, rows if of_owners is None else rows[of_owners[page.owners_of(rows)]]
+
+    def choose(
+        self, group: Group, of_owners: Booleans, is_chosen: Booleans
+    ) -> Iterator[tuple[LedgerPage, Positions]]:
+        """As `find`, given a flag for each row that it would yield."""
+        start = 0
+        for page, rows in self.find(group, of_owners):
+            yield page, rows[is_chosen[start : start + len(rows)]]
+            start += len(rows)
+
+    def locate(self, id: Any) -> tuple[LedgerPage, int] | None:
+        wanted = np.fromiter([id], object)
+        for page in self.pages:
+            ids = page.ids
+            is_plain = not ids.dtype.hasobject and isinstance(id, int | np.integer)
+            if len(rows := np.flatnonzero(ids == (id if is_plain else wanted))):
+                return page, int(rows[0])
+        return None
 
     def ids(self, group: Group) -> NDArray[Any]:
         found = [page.ids.take(rows) for page, rows in self.find(group)]

@@ -3,15 +3,13 @@
 from functools import cached_property
 from typing import Any
 
-import numpy as np
-
 from ebbing.inputs.errors import shown
 from ebbing.inputs.times import as_datetime
 from ebbing.sweep import groups, summary
+from ebbing.sweep.brakes import Hold
 from ebbing.sweep.decision import Decision, decide, reason_for
-from ebbing.sweep.guards import Guards, Hold
-from ebbing.sweep.ledger import Ledger, LedgerPage
-from ebbing.sweep.options import SweepOptions
+from ebbing.sweep.judgement import Judgement
+from ebbing.sweep.ledger import LedgerPage
 
 # A plan's arrays of ids.
 _ARRAYS = {
@@ -35,25 +33,26 @@ class SweepPlan:
     skipped : ndarray
         Unreadable rows, and tombstones that were used after their eviction or that no sweep made.
     held : ndarray
-        What `evict` and `purge` would also have listed, but for the guards. See `holds`.
+        What `evict` and `purge` would also have listed, but for the brakes. See `holds`.
     spared : ndarray
         Rows left alone while applying: they had changed or were locked, or others depend on them.
     braked : bool
-        Whether every owner tripped the brake.
+        Whether the sweep's brake is on, which stays so until it is released.
+    idle_owners : int
+        How many owners' clocks stand still, because they have no recent access.
     applied : bool
     now : datetime
     """
 
-    def __init__(
-        self, ledger: Ledger, guards: Guards, options: SweepOptions, *, applied: bool = False
-    ) -> None:
-        self._ledger = ledger
-        self._guards = guards
-        self._options = options
+    def __init__(self, judgement: Judgement, *, applied: bool = False) -> None:
+        self._judgement = judgement
+        self._ledger = ledger = judgement.ledger
+        self._options = judgement.options
         self._lookups = 0
-        self.now = as_datetime(options.now)
+        self.now = as_datetime(self._options.now)
         self.applied = applied
-        self.braked = guards.is_braked
+        self.braked = judgement.brakes.is_braked
+        self.idle_owners = judgement.brakes.idle_owners
         self.evict = ledger.ids(groups.EVICTED)
         self.purge = ledger.ids(groups.PURGED)
         self.skipped = ledger.ids(groups.SKIPPED)
@@ -67,8 +66,8 @@ class SweepPlan:
 
     @cached_property
     def holds(self) -> list[Hold]:
-        """The owners whose rows are held, the braked ones first."""
-        return self._guards.holds()
+        """The owners whose rows are held, those that would lose most first."""
+        return self._judgement.brakes.holds()
 
     @cached_property
     def reasons(self) -> dict[Any, str]:
@@ -82,10 +81,11 @@ class SweepPlan:
 
     def explain(self, id: Any) -> Decision:
         """Explain any row that was read, from the very values that the sweep used."""
-        page, row = self._locate(id)
-        return decide(
-            page.ids.item(row), page.verdicts.item(row), page.evidence, row, self._options
-        )
+        if (found := self._locate(id)) is None:
+            hint = "; it may not be due yet" if "due_at" in self._options.fields else ""
+            raise KeyError(f"this sweep read no row with the id {shown(id)}{hint}")
+        page, row = found
+        return decide(page, [row], self._judgement.clocks, self._options)[0]
 
     def to_dict(self) -> dict[str, Any]:
         """Return the counts, and each array as a list of ids with their reasons."""
@@ -93,6 +93,7 @@ class SweepPlan:
             "now": self.now.isoformat(),
             "applied": self.applied,
             "braked": self.braked,
+            "idle_owners": self.idle_owners,
             "counts": self.counts,
             "holds": [hold._asdict() for hold in self.holds],
             **{
@@ -110,8 +111,8 @@ class SweepPlan:
             [
                 f"{title} at {self.now:%Y-%m-%d %H:%M} UTC. Rows read: {len(self._ledger):,}",
                 *summary.verdict_lines(self._ledger, self._options, wording),
-                *summary.hold_lines(self.holds, self._options, wording),
-                *summary.access_lines(self._guards),
+                *summary.owner_lines(self._judgement, wording),
+                *summary.hold_lines(self.holds, self._judgement, wording),
             ]
         )
 
@@ -121,21 +122,14 @@ class SweepPlan:
     def __repr__(self) -> str:
         return f"<SweepPlan: {', '.join(f'{name} {n}' for name, n in self.counts.items())}>"
 
-    def _locate(self, key: Any) -> tuple[LedgerPage, int]:
+    def _locate(self, id: Any) -> tuple[LedgerPage, int] | None:
         self._lookups += 1
-        if self._lookups > _SCANS:
-            if key in self._places:
-                number, row = divmod(self._places[key], 2**32)
-                return self._ledger.pages[number], row
-        else:
-            wanted = np.fromiter([key], object)
-            for page in self._ledger.pages:
-                ids = page.ids
-                is_plain = not ids.dtype.hasobject and isinstance(key, int | np.integer)
-                if len(rows := np.flatnonzero(ids == (key if is_plain else wanted))):
-                    return page, int(rows[0])
-        hint = "; it may not be due yet" if "due_at" in self._options.fields else ""
-        raise KeyError(f"this sweep read no row with the id {shown(key)}{hint}")
+        if self._lookups <= _SCANS:
+            return self._ledger.locate(id)
+        if id not in self._places:
+            return None
+        number, row = divmod(self._places[id], 2**32)
+        return self._ledger.pages[number], row
 
     @cached_property
     def _places(self) -> dict[Any, int]:
@@ -147,7 +141,7 @@ class SweepPlan:
 
 
 class SweepBraked(Exception):
-    """A sweep was to be applied, but every owner tripped the brake. Nothing was changed.
+    """A sweep was to be applied, but the sweep's brake is on. At most, expiries went ahead.
 
     Attributes
     ----------
@@ -159,4 +153,5 @@ class SweepBraked(Exception):
         self.plan = plan
 
     def __str__(self) -> str:
-        return f"nothing was changed.\n{self.plan}"
+        done = "only expiries went ahead" if self.plan.applied else "nothing was changed"
+        return f"{done}.\n{self.plan}"

@@ -1,20 +1,16 @@
 """Plans a forget-sweep."""
 
-from collections.abc import Callable
-
 from ebbing.inputs.fields import Columns
 from ebbing.inputs.hints import Table, Time
 from ebbing.inputs.ids import read_ids, refuse_duplicates
 from ebbing.inputs.tables import as_table, find_fields
 from ebbing.retention.params import DecayParams
-from ebbing.sweep import groups
-from ebbing.sweep.census import FEW_ROWS, Census
-from ebbing.sweep.classify import classify, fault
+from ebbing.sweep.classify import classify
 from ebbing.sweep.documents import skip_near_misses
-from ebbing.sweep.guards import Guards
+from ebbing.sweep.judgement import judge
 from ebbing.sweep.ledger import Ledger
-from ebbing.sweep.max_live import evict_lowest
 from ebbing.sweep.options import SweepOptions, TierParams, read_options
+from ebbing.sweep.owners import guess_owner
 from ebbing.sweep.plan import SweepPlan
 
 
@@ -25,8 +21,10 @@ def plan_sweep(
     params: TierParams = DecayParams(),
     columns: Columns = Columns(),
     protect_days: float = SweepOptions.protect_days,
-    idle_days: float = SweepOptions.idle_days,
+    idle_days: float | None = SweepOptions.idle_days,
     max_live: int | None = SweepOptions.max_live,
+    max_live_per_owner: int | None = SweepOptions.max_live_per_owner,
+    max_age_days: float | None = SweepOptions.max_age_days,
     max_evict_fraction: float = SweepOptions.max_evict_fraction,
 ) -> SweepPlan:
     """Choose which memories to tombstone and which tombstones to delete. Nothing is changed.
@@ -43,13 +41,15 @@ def plan_sweep(
         Where the fields are. One that is named but absent is an error, never a default.
     protect_days : float
         A row updated or accessed this recently is not evicted, unless it has expired.
-    idle_days : float
-        Forgetting pauses for an owner with no row updated or accessed this recently.
-    max_live : int, optional
-        Also evict the lowest scores above this many live rows.
+    idle_days : float or None
+        An owner's clock, on which every age is measured, runs for this long after each of its
+        recorded accesses. None is the calendar.
+    max_live, max_live_per_owner : int, optional
+        Also evict the lowest scores above this many live rows. The largest owners lose first.
+    max_age_days : float, optional
+        Evict every unpinned row that was created longer ago than this, by the calendar.
     max_evict_fraction : float
-        The brake: an owner that would lose a larger share of its rows, and over 10, is held.
-        1 releases the brake and the pause.
+        The share of rows above which the brakes hold a loss. 1 releases them.
     """
     options = read_options(
         now,
@@ -58,6 +58,8 @@ def plan_sweep(
         protect_days=protect_days,
         idle_days=idle_days,
         max_live=max_live,
+        max_live_per_owner=max_live_per_owner,
+        max_age_days=max_age_days,
         max_evict_fraction=max_evict_fraction,
     )
     table, names = as_table(memories), set[str]()
@@ -67,22 +69,8 @@ def plan_sweep(
     ids = read_ids(found["id"], "id")
     refuse_duplicates(ids, "id")
     ledger = Ledger()
-    for page in classify(ids, found, ledger.owners, options):
+    if (owner := guess_owner(table, columns, names)).column is not None:
+        found["owner"], ledger.owners.guessed_from = owner.column, owner.names
+    for page in classify(ids, found, ledger, options):
         ledger.append(page)
-    return SweepPlan(ledger, conclude(ledger, options), options)
-
-
-def conclude(
-    ledger: Ledger, options: SweepOptions, count_unread: Callable[[Census], None] | None = None
-) -> Guards:
-    """Apply the rules that need every row, and then the guards."""
-    if ledger.count(groups.UNREADABLE) == len(ledger) > FEW_ROWS:
-        raise fault(ledger.pages[0].evidence, 0, options, number=0)
-    if options.max_live is not None:
-        evict_lowest(ledger, options.max_live, options)
-    census = Census(ledger, options)
-    if count_unread:
-        count_unread(census)
-    guards = Guards(census)
-    guards.hold(ledger)
-    return guards
+    return SweepPlan(judge(ledger, options))

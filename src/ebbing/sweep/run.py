@@ -6,18 +6,16 @@ from typing import Any
 
 from ebbing.inputs.flags import read_flags
 from ebbing.inputs.ids import read_ids
-from ebbing.inputs.times import as_datetime
-from ebbing.kernels.sweep_fields import CLOCK_SKEW_MICROS
 from ebbing.sweep import groups
 from ebbing.sweep._rows import as_rows
-from ebbing.sweep.apply import evict, purge
-from ebbing.sweep.backend import Backend
+from ebbing.sweep.apply import check_can_evict, evict, purge
+from ebbing.sweep.backend import Backend, RowsByField
 from ebbing.sweep.classify import classify, field_at_fault
 from ebbing.sweep.decision import Decision
-from ebbing.sweep.ledger import Ledger
+from ebbing.sweep.judgement import add_unread, judge
+from ebbing.sweep.ledger import Ledger, LedgerPage
 from ebbing.sweep.options import SweepOptions
 from ebbing.sweep.plan import SweepBraked, SweepPlan
-from ebbing.sweep.planning import conclude
 
 
 def run_sweep(
@@ -32,44 +30,62 @@ def run_sweep(
     if not isinstance(apply, bool):
         raise TypeError(f"apply is {apply!r}; it must be True or False")
     started = time.perf_counter()
+
+    def save_rows(page: LedgerPage, columns: RowsByField) -> None:
+        """Keep the values of the rows that may go, to notice if they change meanwhile."""
+        positions = page.rows(groups.EVICTED_OR_PURGED | options.may_evict).tolist()
+        page.evidence.rows_as_read.update(zip(positions, as_rows(columns, positions), strict=True))
+
     if apply:
-        _check_can_apply(backend, options)
-    ledger = _read(backend, options, keep_rows=apply)
+        check_can_evict(backend, options)
+    ledger = read_ledger(backend, options, save_rows if apply else None)
     if apply:
         _refuse_flags(ledger, options)
-    guards = conclude(ledger, options, backend.count_unread)
-    plan = SweepPlan(ledger, guards, options)
+    judgement = judge(ledger, options)
+    plan = SweepPlan(judgement)
     _log(backend, "planned", started, plan)
     if not apply:
         return plan
-    if plan.braked:
-        backend.log.info("%s: braked, so nothing was changed", backend.name)
-        raise SweepBraked(plan)
 
-    started = time.perf_counter()
-    evict(backend, ledger, options, on_evict)
-    purge(backend, ledger, on_purge)
-    plan = SweepPlan(ledger, guards, options, applied=True)
-    _log(backend, "applied", started, plan)
+    if not plan.braked or ledger.count(groups.EVICTED_OR_PURGED):  # expiries may pass the brake
+        started = time.perf_counter()
+        evict(backend, judgement, on_evict)
+        purge(backend, ledger, on_purge)
+        plan = SweepPlan(judgement, applied=True)
+        _log(backend, "applied", started, plan)
+    if plan.braked:
+        backend.log.info("%s: braked", backend.name)
+        raise SweepBraked(plan)
     return plan
+
+
+def read_ledger(
+    backend: Backend,
+    options: SweepOptions,
+    on_page: Callable[[LedgerPage, RowsByField], None] | None = None,
+) -> Ledger:
+    """Judge every row of a backend by the calendar. `on_page` sees each page with its values."""
+    ledger, read = Ledger(), 0
+    for columns in backend.pages():
+        start = 0
+        for page in classify(read_ids(columns["id"], "id"), columns, ledger, options):
+            stop = start + len(page.verdicts)
+            if on_page:
+                on_page(page, {field: values[start:stop] for field, values in columns.items()})
+            ledger.append(page)
+            start = stop
+        read += start
+        backend.log.debug("read %d rows", read, extra={"progress": ("reading", read, None)})
+    if unread := backend.unread():
+        add_unread(ledger, unread, options)
+    ledger.owners.guessed_from = backend.guessed_owner()
+    return ledger
 
 
 def require_hooks(*hooks: object) -> None:
     """Check the caller's own hooks, before they are wrapped or anything is opened."""
     if not all(hook is None or callable(hook) for hook in hooks):
         raise TypeError("on_purge and on_evict must be functions")
-
-
-def _check_can_apply(backend: Backend, options: SweepOptions) -> None:
-    if options.columns.evicted_at is None:
-        raise ValueError("applying a sweep needs an evicted_at column, in which to mark tombstones")
-    actual = backend.clock()
-    if options.now > actual + CLOCK_SKEW_MICROS:
-        raise ValueError(
-            f"now is {as_datetime(options.now):%Y-%m-%d %H:%M} UTC, more than a day ahead of "
-            f"the database's clock ({as_datetime(actual):%Y-%m-%d %H:%M}); "
-            "it can be previewed but not applied"
-        )
 
 
 def _refuse_flags(ledger: Ledger, options: SweepOptions) -> None:
@@ -83,26 +99,6 @@ def _refuse_flags(ledger: Ledger, options: SweepOptions) -> None:
                 f"evicted_at is {options.columns.evicted_at!r}, which holds flags. A sweep writes "
                 "times there and later deletes those rows, so add a field for that alone"
             )
-
-
-def _read(backend: Backend, options: SweepOptions, *, keep_rows: bool) -> Ledger:
-    """Classify every page. With `keep_rows`, save the rows' values, to notice later changes."""
-    may_change = groups.EVICTED_OR_PURGED
-    if options.max_live is not None:
-        may_change |= groups.WARM
-    ledger, read = Ledger(), 0
-    for columns in backend.pages():
-        start = 0
-        for page in classify(read_ids(columns["id"], "id"), columns, ledger.owners, options):
-            if keep_rows:
-                positions = page.rows(may_change)
-                rows = as_rows(columns, (positions + start).tolist())
-                page.evidence.rows_as_read.update(zip(positions.tolist(), rows, strict=True))
-            ledger.append(page)
-            start += len(page.verdicts)
-        read += start
-        backend.log.debug("read %d rows", read, extra={"progress": ("reading", read, None)})
-    return ledger
 
 
 def _log(backend: Backend, stage: str, started: float, plan: SweepPlan) -> None:

@@ -4,31 +4,23 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from ebbing.inputs.errors import shown
+from ebbing.inputs.errors import listed, shown
 from ebbing.sweep import groups
+from ebbing.sweep.brakes import DRAIN_PER_DAY, Hold
 from ebbing.sweep.classify import fault
-from ebbing.sweep.guards import Guards, Hold
+from ebbing.sweep.judgement import Judgement
 from ebbing.sweep.ledger import Ledger
 from ebbing.sweep.options import SweepOptions
 
 _ACTIONS = ("evict", "purge", "hold", "skip", "spare", "keep")
 _MOST_OWNERS = 10
-_LOSSES = {
-    "cold": "evict {rows:,} of the {of:,} rows at risk",
-    "evictions": "evict {rows:,} of the {of:,} live rows",
-    "purges": "purge {rows:,} of the {of:,} rows",
-}
 _ADVICE = {
-    "silence": "No live row was used lately, so the likely cause is a long absence, an import of "
-    "old rows, a restored backup or a clock that is ahead.",
-    "max_live": "The likely cause is a max_live far below the number of live rows.",
-    "expiries": "Most of them have expired, so check how expires_at was set.",
-    "backlog": "The rows are in use, but no sweep has left a tombstone lately, so the likely cause "
-    "is a backlog: this is the first sweep, or sweeps have not run for a while.",
-    "short_wait": "The likely cause is that hard_delete_after_days is shorter than it was, as when "
-    "a settings file is missed. So is a large eviction that long ago, or some missed sweeps.",
-    "sudden": "The rows are in use and were swept before, so the likely cause is an import of old "
-    "rows, a change of parameters, or some weeks of missed sweeps.",
+    "backlog": "That is so on a first sweep, after an import or a long gap between sweeps, and "
+    "when the parameters are wrong.",
+    "max_live": "Most are over a cap, so check max_live and max_live_per_owner.",
+    "expiries": "Most have expired, so check expires_at and max_age_days.",
+    "short_wait": "Most are tombstones, so check hard_delete_after_days. A large eviction has the "
+    "same effect when its wait ends.",
 }
 
 
@@ -36,6 +28,7 @@ class Wording(NamedTuple):
     """How to put advice for a reader, who by default writes Python."""
 
     release: str = "max_evict_fraction=1"
+    calendar: str = "idle_days=None"
     error: Callable[[Exception], str] = str
 
 
@@ -56,31 +49,43 @@ def verdict_lines(ledger: Ledger, options: SweepOptions, wording: Wording) -> It
         break
 
 
-def hold_lines(holds: list[Hold], options: SweepOptions, wording: Wording) -> Iterator[str]:
-    has_owners = options.columns.owner is not None
-    for hold in holds[:_MOST_OWNERS]:
-        whose = f" for the owner {shown(hold.owner)}" if has_owners else ""
-        if hold.guard == "idle":
+def owner_lines(judgement: Judgement, wording: Wording) -> Iterator[str]:
+    ledger, clocks, brakes, options = judgement
+    if fields := ledger.owners.guessed_from:
+        yield f"No owner is named, so each row's owner is taken from: {listed(fields)}."
+    if clocks.is_calendar:
+        if not clocks.has_uses and len(ledger):
             yield (
-                f"Paused{whose}: no live row was updated or accessed within idle_days="
-                f"{options.idle_days:g}. Forgetting goes on when one is."
+                "No access is being recorded, so the score is only an expiry by age. Record "
+                "accesses to keep what is used."
             )
-        else:
+    elif brakes.idle_owners:
+        use = "write" if options.writes_are_uses else "access"
+        counted = f"{brakes.idle_owners:,} of {brakes.owner_count:,}"
+        yield f"Owners whose clocks stand still, with no {use} within idle_days: {counted}."
+        if brakes.idle_owners == brakes.owner_count:
             yield (
-                f"Braked{whose}: this would {_LOSSES[hold.guard].format(**hold._asdict())}, over "
-                f"max_evict_fraction={options.max_evict_fraction:g}. {_ADVICE[hold.likely_cause]}"
+                f"No {use} is being recorded, so no memory is ageing. Check that your application "
+                f"records them or, to forget by the calendar, pass {wording.calendar}."
             )
-    if rest := holds[_MOST_OWNERS:]:
-        idle = sum([hold.guard == "idle" for hold in rest])
-        yield f"Other owners that are held: {len(rest) - idle:,} braked and {idle:,} paused."
-    if any(hold.guard != "idle" for hold in holds):
-        everyone = ", which releases the guards for every owner" if has_owners else ""
-        yield f"If that is meant, pass {wording.release} for one run{everyone}."
 
 
-def access_lines(guards: Guards) -> Iterator[str]:
-    if guards.lacks_accesses:
+def hold_lines(holds: list[Hold], judgement: Judgement, wording: Wording) -> Iterator[str]:
+    limit = f"over max_evict_fraction={judgement.options.max_evict_fraction:g}"
+    if judgement.brakes.is_braked:
+        causes: Counter[str] = Counter()
+        for hold in holds:
+            causes[hold.likely_cause] += hold.rows
         yield (
-            "No row at risk that was read has a recorded access or access time, so the score is "
-            "only an expiry by age. Record accesses to keep what is used."
+            f"Braked: {causes.total():,} rows would go, which is {limit} of all the rows and of "
+            f"most owners' rows. {_ADVICE[causes.most_common()[0][0]]}"
         )
+        yield f"If that is meant, pass {wording.release} for one run."
+        return
+    for hold in holds[:_MOST_OWNERS]:
+        yield (
+            f"Draining the owner {shown(hold.owner)}: {hold.rows:,} of its {hold.of:,} live rows "
+            f"would go, which is {limit}. It loses {DRAIN_PER_DAY:.0%} of its rows a day instead."
+        )
+    if rest := holds[_MOST_OWNERS:]:
+        yield f"Other owners that are draining: {len(rest):,}."

@@ -22,7 +22,7 @@ from ebbing.kernels.cython.walk cimport Walk, in_order, next_block
 cdef struct VerdictCodes:
     double WARM, RECENT, NOT_DUE, NOT_EXPIRED, COLD, EXPIRED, KEPT_TIER, PINNED, SUPERSEDED
     double UNREADABLE, UNREADABLE_NOT_LIVE, PINNED_TOMBSTONE, NOT_SWEPT, TOUCHED, WAITING
-    double PURGE, PURGE_EXPIRED
+    double PURGE, PURGE_EXPIRED, TOO_OLD
 
 cdef struct FieldCodes:
     int updated_at, created_at, last_accessed_at, evicted_at, expires_at, due_at
@@ -44,8 +44,6 @@ cdef int[MAX_FIELDS] KIND_OF_FIELD = [
 ]
 cdef double GRACE_MICROS = sweep_fields.GRACE_MICROS
 cdef double CLOCK_SKEW_MICROS = sweep_fields.CLOCK_SKEW_MICROS
-cdef double ACCESSED_BIT = verdicts.ACCESSED_BIT
-cdef double ACTIVE_BIT = verdicts.ACTIVE_BIT
 cdef double TIER_IS_KEPT = sweep_fields.KEPT_TIER
 cdef double TIER_IS_UNREADABLE = sweep_fields.UNREADABLE_TIER
 cdef Constraint ZERO_TO_ONE = Constraint(interface.Constraint("", 0.0, 1.0, True))
@@ -73,7 +71,8 @@ cdef inline bint any_fraction(const double* flags, Py_ssize_t n) noexcept nogil:
 cdef class Classifier:
     cdef double now
     cdef double protect_days
-    cdef double idle_days
+    cdef double oldest_kept  # the earliest time of creation that `max_age_days` allows
+    cdef bint writes_are_uses
     cdef Weights[MAX_TIERS] weights
     cdef Py_ssize_t weight_count
     cdef double longest_wait
@@ -86,6 +85,8 @@ cdef class Classifier:
     cdef double[BLOCK] tier
     cdef double[BLOCK] updated
     cdef double[BLOCK] accessed
+    cdef double[BLOCK] too_old  # 1 or 0
+    cdef double[BLOCK] ends_at  # the expiry, which has passed for a row that is too old
     cdef double[BLOCK] verdict
     cdef double[BLOCK] detail
 
@@ -122,7 +123,8 @@ cdef class Classifier:
         cdef const double* created_at = self.column[FIELD.created_at]
         cdef const double* accessed_at = self.column[FIELD.last_accessed_at]
         cdef const double* count = self.column[FIELD.access_count]
-        cdef double updated, undated
+        cdef const double* expires_at = self.column[FIELD.expires_at]
+        cdef double updated, undated, oldest_kept = self.oldest_kept
         cdef Py_ssize_t i
         for i in range(n):
             updated = if_null(updated_at[i], created_at[i])
@@ -130,6 +132,9 @@ cdef class Classifier:
             undated = updated if count[i] > 0.0 else NAN
             self.updated[i] = updated
             self.accessed[i] = if_null(accessed_at[i], undated)
+        for i in range(n):
+            self.too_old[i] = 1.0 if if_null(created_at[i], updated_at[i]) < oldest_kept else 0.0
+            self.ends_at[i] = -INFINITY if self.too_old[i] == 1.0 else expires_at[i]
 
     cdef void rule_on_live_rows(self, Memories m, Py_ssize_t n) noexcept nogil:
         cdef VerdictCodes code = VERDICT
@@ -156,6 +161,10 @@ cdef class Classifier:
             self.verdict[i] = code.EXPIRED if expires_at[i] <= now else v
         rule_if_set(self.column[FIELD.pinned], n, code.PINNED, self.verdict)
         rule_if_set(self.column[FIELD.superseded], n, code.SUPERSEDED, self.verdict)
+        cdef const double* pinned = self.column[FIELD.pinned]
+        for i in range(n):
+            v = self.verdict[i]
+            self.verdict[i] = code.TOO_OLD if (self.too_old[i] == 1.0) & (pinned[i] != 1.0) else v
 
     cdef void rule_on_tombstones(self, Py_ssize_t n) noexcept nogil:
         cdef VerdictCodes code = VERDICT
@@ -163,7 +172,7 @@ cdef class Classifier:
         cdef double[BLOCK] verdict
         cdef const double* evicted_at = self.column[FIELD.evicted_at]
         cdef const double* due_at = self.column[FIELD.due_at]
-        cdef const double* expires_at = self.column[FIELD.expires_at]
+        cdef const double* expires_at = self.ends_at
         cdef const double* created_at = self.column[FIELD.created_at]
         cdef double v, as_tombstone, days, latest, unexpired
         cdef double now = self.now, grace = GRACE_MICROS, per_day = MICROS_PER_DAY
@@ -189,18 +198,27 @@ cdef class Classifier:
             v, as_tombstone = self.verdict[i], verdict[i]
             self.verdict[i] = as_tombstone if evicted_at[i] == evicted_at[i] else v
 
-    cdef void add_signs_of_use(self, Py_ssize_t n) noexcept nogil:
+    cdef void write_use_days(self, Py_ssize_t n, double* out) noexcept nogil:
+        cdef double[BLOCK] used
         cdef const double* evicted_at = self.column[FIELD.evicted_at]
-        cdef double first = self.now - self.idle_days * MICROS_PER_DAY
-        cdef double last = self.now + CLOCK_SKEW_MICROS
-        cdef double updated, accessed, bits, active_bit = ACTIVE_BIT, accessed_bit = ACCESSED_BIT
+        cdef const double* times = self.column[FIELD.last_accessed_at]
+        cdef double latest = self.now + CLOCK_SKEW_MICROS, grace = GRACE_MICROS
+        cdef Py_ssize_t i
+        if self.writes_are_uses:
+            for i in range(n):
+                used[i] = NAN if self.updated[i] >= evicted_at[i] - grace else self.updated[i]
+            times = used
+        for i in range(n):
+            used[i] = times[i] if (times[i] > -INFINITY) & (times[i] <= latest) else NAN
+        block_ages(used, n, self.now, out)
+
+    cdef void write_tombstone_days(self, Py_ssize_t n, double* out) noexcept nogil:
+        cdef const double* evicted_at = self.column[FIELD.evicted_at]
+        cdef double days, now = self.now, per_day = MICROS_PER_DAY
         cdef Py_ssize_t i
         for i in range(n):
-            updated, accessed = self.updated[i], self.accessed[i]
-            bits = active_bit if (updated > first) & (updated <= last) else 0.0
-            bits = active_bit if (accessed > first) & (accessed <= last) else bits
-            bits += accessed_bit if accessed == accessed else 0.0
-            self.verdict[i] += 0.0 if evicted_at[i] == evicted_at[i] else bits
+            days = (now - evicted_at[i]) / per_day
+            out[i] = NAN if (days == INFINITY) | (self.ends_at[i] <= now) else days
 
     cdef inline int unreadable_field(self, Py_ssize_t i) noexcept nogil:
         """The code of the first field that cannot be trusted, or -1."""
@@ -242,7 +260,8 @@ cdef Classifier classifier_of(sources, Py_ssize_t rows, criteria):
     cdef Classifier self = Classifier.__new__(Classifier)
     self.now = criteria.now
     self.protect_days = criteria.protect_days
-    self.idle_days = criteria.idle_days
+    self.oldest_kept = criteria.now - criteria.max_age_days * MICROS_PER_DAY
+    self.writes_are_uses = criteria.writes_are_uses
     if len(criteria.weights) > MAX_TIERS:
         raise ValueError(f"a sweep takes at most {MAX_TIERS} tiers")
     for values in criteria.weights:
@@ -281,6 +300,8 @@ def classify(sources, Py_ssize_t rows, Py_ssize_t first_row, criteria, findings)
     cdef double* access_count = <double*>data_of(arguments.access_count, cnp.NPY_FLOAT64, count)
     cdef double* since = <double*>data_of(arguments.days_since_access, cnp.NPY_FLOAT64, count)
     cdef double* salience = <double*>data_of(arguments.salience, cnp.NPY_FLOAT64, count)
+    cdef double* use_days = <double*>data_of(findings.use_days, cnp.NPY_FLOAT64, count)
+    cdef double* tombstone_days = <double*>data_of(findings.tombstone_days, cnp.NPY_FLOAT64, count)
     cdef double* actors = NULL
     if arguments.distinct_actors is not None:
         actors = <double*>data_of(arguments.distinct_actors, cnp.NPY_FLOAT64, count)
@@ -310,7 +331,8 @@ def classify(sources, Py_ssize_t rows, Py_ssize_t first_row, criteria, findings)
                 self.detail[i] = at_least(self.tier[i], 0.0)
             if suspect:
                 self.rule_on_unreadable_rows(n)
-            self.add_signs_of_use(n)
+            self.write_use_days(n, use_days + at)
+            self.write_tombstone_days(n, tombstone_days + at)
             for i in range(n):
                 verdicts_out[at + i] = <uint8_t><int>self.verdict[i]
             for i in range(n):

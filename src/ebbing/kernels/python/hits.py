@@ -29,8 +29,11 @@ def judge_hits(facts: HitFacts, similarity: Floats, rules: HitRules, /) -> Judge
         Standing.EXPIRED: known["expires_at"] <= rules.now,
         Standing.OUTSIDE_WINDOW: (created < rules.since) | (created > rules.until),
     }
-    is_current = ~np.any(list(reasons.values()), axis=0)
-    reasons[Standing.REPLACED] = _is_replaced(known["subject"], created, similarity, is_current)
+    # An old address must not come back because the new one was evicted or has expired.
+    competes = ~(reasons[Standing.SUPERSEDED] | reasons[Standing.OUTSIDE_WINDOW])
+    is_gone = reasons[Standing.EVICTED] | reasons[Standing.EXPIRED]
+    subject = np.where(competes, known["subject"], np.nan)
+    reasons[Standing.REPLACED] = _is_replaced(subject, created, is_gone, similarity)
     reasons[Standing.TOO_WEAK] = similarity < rules.min_similarity
     standing = np.select(list(reasons.values()), list(reasons), Standing.COUNTS).astype(float)
 
@@ -43,12 +46,10 @@ def judge_hits(facts: HitFacts, similarity: Floats, rules: HitRules, /) -> Judge
     return JudgedHits(standing, age_days, np.where(known["pinned"] == 1, 0.0, age_days))
 
 
-def _is_replaced(
-    subject: Floats, created: Floats, similarity: Floats, competes: Booleans
-) -> Booleans:
-    """Of the hits about one subject, the newest stays. Of equally new ones, the closest does."""
-    rivals = np.flatnonzero(competes & ~np.isnan(subject) & ~np.isnan(created))
-    best_first = rivals[np.lexsort((-similarity[rivals], -created[rivals]))]
+def _is_replaced(subject: Floats, created: Floats, is_gone: Booleans, score: Floats) -> Booleans:
+    """Of the hits about one subject the newest stays, then one that is live, then the closest."""
+    rivals = np.flatnonzero(~np.isnan(subject) & ~np.isnan(created))
+    best_first = rivals[np.lexsort((-score[rivals], is_gone[rivals], -created[rivals]))]
     _, firsts = np.unique(subject[best_first], return_index=True)
     is_replaced = np.zeros(len(subject), np.bool_)
     is_replaced[np.delete(best_first, firsts)] = True

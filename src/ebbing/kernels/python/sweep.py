@@ -19,7 +19,7 @@ from ebbing.kernels.sweep_fields import (
     Kind,
     Sources,
 )
-from ebbing.kernels.verdicts import ACCESSED_BIT, ACTIVE_BIT, CODES, Verdict
+from ebbing.kernels.verdicts import CODES, Verdict
 
 
 class RowFields(NamedTuple):
@@ -60,6 +60,8 @@ def verdict(row: RowFields, criteria: Criteria) -> Verdict:
 
 
 def _live_verdict(row: RowFields, criteria: Criteria) -> Verdict:
+    if _is_too_old(row, criteria) and row.pinned != 1:
+        return Verdict.TOO_OLD
     if row.superseded == 1:
         return Verdict.SUPERSEDED
     if row.pinned == 1:
@@ -84,7 +86,7 @@ def _tombstone_verdict(row: RowFields, criteria: Criteria) -> Verdict:
     if row.pinned == 1:
         return Verdict.PINNED_TOMBSTONE
     latest = row.evicted_at + GRACE_MICROS
-    is_expired = row.expires_at <= criteria.now
+    is_expired = _has_ended(row, criteria)
     is_too_young = latest < row.created_at + criteria.protect_days * MICROS_PER_DAY
     if not is_expired and (row.tier == KEPT_TIER or is_too_young):
         return Verdict.NOT_SWEPT
@@ -99,13 +101,27 @@ def _tombstone_verdict(row: RowFields, criteria: Criteria) -> Verdict:
     return Verdict.PURGE_EXPIRED if is_expired else Verdict.PURGE
 
 
-def signs_of_use(row: RowFields, criteria: Criteria) -> int:
-    if not math.isnan(row.evicted_at):
-        return 0
-    first = criteria.now - criteria.idle_days * MICROS_PER_DAY
-    last = criteria.now + CLOCK_SKEW_MICROS
-    is_active = first < row.updated <= last or first < row.accessed <= last
-    return ACTIVE_BIT * is_active + ACCESSED_BIT * (not math.isnan(row.accessed))
+def _is_too_old(row: RowFields, criteria: Criteria) -> bool:
+    created = row.updated_at if math.isnan(row.created_at) else row.created_at
+    return created < criteria.now - criteria.max_age_days * MICROS_PER_DAY
+
+
+def _has_ended(row: RowFields, criteria: Criteria) -> bool:
+    return row.expires_at <= criteria.now or _is_too_old(row, criteria)
+
+
+def use_days(row: RowFields, criteria: Criteria) -> float:
+    used = row.last_accessed_at
+    if criteria.writes_are_uses:  # an eviction's own write, which a trigger may stamp, is no use
+        used = math.nan if row.updated >= row.evicted_at - GRACE_MICROS else row.updated
+    is_credible = UNREADABLE < used <= criteria.now + CLOCK_SKEW_MICROS
+    return days_since(used, criteria.now) if is_credible else math.nan
+
+
+def tombstone_days(row: RowFields, criteria: Criteria) -> float:
+    if row.evicted_at == UNREADABLE or _has_ended(row, criteria):
+        return math.nan
+    return (criteria.now - row.evicted_at) / MICROS_PER_DAY
 
 
 def _unreadable_field(row: RowFields) -> str | None:
@@ -138,7 +154,9 @@ def classify(
     for at in range(len(span)):
         row = RowFields(**{name: values[at] for name, values in columns.items()})
         at_fault = _unreadable_field(row)
-        findings.verdicts[at] = CODES[verdict(row, criteria)] + signs_of_use(row, criteria)
+        findings.verdicts[at] = CODES[verdict(row, criteria)]
+        findings.use_days[at] = use_days(row, criteria)
+        findings.tombstone_days[at] = tombstone_days(row, criteria)
         findings.details[at] = FIELD_CODES[at_fault] if at_fault else max(row.tier, 0)
         arguments.age_days[at] = days_since(row.updated, criteria.now)
         arguments.access_count[at] = row.access_count
