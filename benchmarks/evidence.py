@@ -79,9 +79,11 @@ def on_locomo(history, seeds):
         wrong = 0
         for question, by in zip(history["queries"], asked_by, strict=True):
             fetched = ebbing.search(vectors, question, ages, k=30, decay=None, where=owner == by)
-            usual = fetched.ids[ebbing.top_k(fetched.similarity, fetched.age_days, decay=decay).ids]
-            exact = ebbing.search(vectors, question, ages, decay=decay, where=owner == by).ids
-            wrong += set(usual) != set(exact)
+            exact = ebbing.search(vectors, question, ages, decay=decay, where=owner == by)
+            usual = ebbing.top_k(
+                fetched.similarity, fetched.age_days, decay=decay, baseline=exact.baseline
+            )
+            wrong += set(fetched.ids[usual.ids]) != set(exact.ids)
         print(f"reranking the top 30 misses the true top 10: {wrong / len(asked_by):.0%}  {decay}")
     scores, needed = ebbing.retention_score(ages), np.concatenate(history["needed"])
     print(f"of {len(ages):,}, cold at 0.5: {sum(scores < 0.5):,}; at 0.2: {sum(scores < 0.2):,}")
