@@ -2,13 +2,16 @@
 
 import argparse
 import sys
+import tempfile
 from collections import defaultdict
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 import ebbing
 from benchmarks import datasets
+from ebbing.store import Store
 
 FACT = ebbing.DecayTable().curves["fact"]
 POLICIES = {
@@ -90,6 +93,22 @@ def by_top_k(question, **options):
     return question.hits["row"][best.ids], best.baseline
 
 
+def by_search(history, query, now, **options):
+    ages = ebbing.days_since(history["created_at"], now=now)
+    best = ebbing.search(history["e5_vectors"], query, ages, **options)
+    return best.ids, best.baseline
+
+
+def by_index(index, query, **options):
+    best = index.search(query, **options)
+    return best.ids, best.baseline
+
+
+def by_store(store, query, **options):
+    hits = store.search(query, actor=None, **options)
+    return [int(hit.key) for hit in hits], hits.baseline
+
+
 class Tally:
     """One call's recall under each policy, and the automatic baselines that it reported."""
 
@@ -122,6 +141,27 @@ def on_scores(histories, model, k):
                 tallies["top_k"].add(by_top_k, question, needed, k)
             tallies["20 hits"].add(by_rerank, question.keeping(slice(20)), needed, k)
             tallies["12 memories"].add(by_rerank, among_twelve(question, rng), needed, min(k, 3))
+    return tallies
+
+
+def on_vectors(histories, k):
+    tallies = defaultdict(Tally)
+    for history in histories:
+        vectors, created = history["e5_vectors"], history["created_at"]
+        rows = np.arange(len(vectors))
+        index = ebbing.Index(vectors.shape[1])
+        index.add(rows, vectors, created)
+        with tempfile.TemporaryDirectory() as directory, Store.open(directory) as store:
+            store.write_many(rows.astype(str), rows.astype(str), vectors, now=created)
+            calls = {
+                "search": partial(by_search, history),
+                "Index": partial(by_index, index),
+                "Store": partial(by_store, store),
+            }
+            questions = history["e5_queries"], history["needed"], history["asked_at"]
+            for query, needed, now in zip(*questions, strict=True):
+                for name, call in calls.items():
+                    tallies[name].add(partial(call, now=now), query, np.flatnonzero(needed), k)
     return tallies
 
 
@@ -161,6 +201,10 @@ def measure(benchmarks, k):
             if model.field in histories[0]:
                 for call, tally in on_scores(histories, model, k).items():
                     results[call][name, benchmark] = tally
+    for benchmark, histories in benchmarks.items():
+        if "e5_vectors" in histories[0]:
+            for call, tally in on_vectors(histories, k).items():
+                results[call]["e5", benchmark] = tally
     return results
 
 
