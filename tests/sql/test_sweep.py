@@ -224,3 +224,16 @@ def test_a_mistyped_path_makes_no_database(tmp_path):
     with pytest.raises(FileNotFoundError, match="no SQLite database"):
         sql.sweep(f"sqlite:///{tmp_path}/typo.db", "memories")
     assert not list(tmp_path.iterdir())
+
+
+def test_evict_takes_any_tier_within_the_match_and_restore_undoes_it(db):
+    db.create([row(1, 1, tier="semantic"), row(2, 1), tombstone(3, tier="semantic")])
+    evicted = sql.evict(db.url, "memories", [1, 2, 3, 4], match={"tier": "semantic"})
+    assert (evicted.tolist(), db.state()) == ([1], ([2], [1, 3]))
+    assert sql.restore(db.url, "memories", [1]).tolist() == [1]
+
+
+def test_tombstones_of_a_table_that_no_sweep_could_read(db):
+    db.run("CREATE TABLE t (id INTEGER PRIMARY KEY, evicted_at BIGINT)")
+    db.run(f"INSERT INTO t VALUES (1, NULL), (2, {int(ago(3).timestamp())})")
+    assert sql.tombstones(db.url, "t") == [(2, ago(3), "other", None)]

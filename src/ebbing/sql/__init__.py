@@ -3,6 +3,6 @@
 from ebbing.extras import needs
 
 with needs("sql"):
-    from ebbing.sql.calls import explain, record_access, restore, sweep, tombstones
+    from ebbing.sql.calls import evict, explain, record_access, restore, sweep, tombstones
 
-__all__ = ["explain", "record_access", "restore", "sweep", "tombstones"]
+__all__ = ["evict", "explain", "record_access", "restore", "sweep", "tombstones"]

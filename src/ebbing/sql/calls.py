@@ -1,11 +1,12 @@
 """The public calls. Each opens a table as a backend, and hands it to the sweep."""
 
 from collections.abc import Callable, Mapping
-from typing import Any, TypeVar
+from typing import Any, TypeVar, Unpack
 
 import sqlalchemy as sa
 from numpy.typing import NDArray
 
+from ebbing.inputs.absent import AbsentFields
 from ebbing.inputs.fields import Columns
 from ebbing.inputs.hints import Time
 from ebbing.inputs.ids import read_ids
@@ -21,7 +22,7 @@ from ebbing.sweep import tombstones as single_rows
 from ebbing.sweep.accesses import ACCESS_FIELDS
 from ebbing.sweep.by_hand import fields_to_restore, read_wanted_ids
 from ebbing.sweep.decision import Decision
-from ebbing.sweep.options import SweepOptions, TierParams, read_options
+from ebbing.sweep.options import Limits, SweepOptions, TierParams, read_options
 from ebbing.sweep.plan import SweepPlan
 from ebbing.sweep.run import require_hooks, run_sweep
 from ebbing.sweep.tombstones import Tombstone, list_tombstones
@@ -41,10 +42,7 @@ def sweep(
     now: Time | None = None,
     params: TierParams = DecayParams(),
     columns: Columns = Columns(),
-    protect_days: float = SweepOptions.protect_days,
-    idle_days: float | None = SweepOptions.idle_days,
-    max_live: int | None = SweepOptions.max_live,
-    max_evict_fraction: float = SweepOptions.max_evict_fraction,
+    **limits: Unpack[Limits],
 ) -> SweepPlan:
     """Preview a forget-sweep of a table or, with ``apply=True``, carry it out.
 
@@ -65,27 +63,17 @@ def sweep(
     on_evict : callable, optional
         Likewise ``on_evict(decisions, connection)``, with a `Decision` for each new tombstone.
 
-    The other arguments are those of `plan_sweep`.
+    The other arguments, and the limits such as `idle_days`, are those of `plan_sweep`.
 
     Raises
     ------
     SweepBraked
-        If the plan is to be applied but every owner tripped the brake.
+        If the plan is to be applied but the sweep's brake is on.
     """
     require_hooks(on_evict, on_purge)
-    options = read_options(
-        now,
-        params,
-        columns,
-        protect_days=protect_days,
-        idle_days=idle_days,
-        max_live=max_live,
-        max_evict_fraction=max_evict_fraction,
-    )
+    options = read_options(now, params, columns, is_scoped=bool(match), **limits)
     with connect(url_or_engine) as dialect:
-        target = Target(
-            Catalog(dialect, table), match, options, options.fields, skips_near_misses=True
-        )
+        target = _swept_table(Catalog(dialect, table), match, options)
         refuse_duplicate_ids(target)
         refuse_refreshing_trigger(target)
         return run_sweep(
@@ -97,10 +85,37 @@ def sweep(
         )
 
 
+def _swept_table(
+    catalog: Catalog, match: Mapping[str, Any] | None, options: SweepOptions
+) -> Target:
+    return Target(catalog, match, options, options.fields, is_judged=True)
+
+
 def _with_connection(
     hook: Hook[T] | None, connection: sa.Connection
 ) -> Callable[[list[T]], object] | None:
     return None if hook is None else lambda done: hook(done, connection)
+
+
+def evict(
+    url_or_engine: Database,
+    table: str | sa.Table,
+    ids: Any,
+    *,
+    match: Mapping[str, Any] | None = None,
+    now: Time | None = None,
+    columns: Columns = Columns(),
+) -> NDArray[Any]:
+    """Turn rows of any tier into tombstones, and return the ids of those that were evicted.
+
+    This sets only `evicted_at`, so `restore` undoes it. `tombstones` says when each may be purged.
+    Tombstones and unknown ids are passed over. See `sweep` for the arguments.
+    """
+    options = read_options(now, DecayParams(), columns)
+    with connect(url_or_engine) as dialect:
+        target = Target(Catalog(dialect, table), match, options, fields_to_restore(options))
+        refuse_duplicate_ids(target)
+        return by_hand.evict(SqlBackend(target), ids, options)
 
 
 def restore(
@@ -134,18 +149,16 @@ def explain(
     now: Time | None = None,
     params: TierParams = DecayParams(),
     columns: Columns = Columns(),
-    protect_days: float = SweepOptions.protect_days,
+    **limits: Unpack[Limits],
 ) -> Decision:
     """Say what a sweep would make of one row and, for a tombstone, how it stood when evicted.
 
-    It looks at that row alone, and so knows nothing of `max_live` and the guards. The arguments
-    are those of `sweep`. An unknown id is a KeyError.
+    It previews the whole sweep, and so costs as much. The arguments are those of `sweep`. An
+    unknown id is a KeyError.
     """
-    options = read_options(now, params, columns, protect_days=protect_days)
+    options = read_options(now, params, columns, is_scoped=bool(match), **limits)
     with connect(url_or_engine) as dialect:
-        target = Target(
-            Catalog(dialect, table), match, options, options.fields, skips_near_misses=True
-        )
+        target = _swept_table(Catalog(dialect, table), match, options)
         return single_rows.explain(SqlBackend(target), id, options)
 
 
@@ -154,14 +167,25 @@ def tombstones(
     table: str | sa.Table,
     *,
     match: Mapping[str, Any] | None = None,
+    now: Time | None = None,
+    params: TierParams = DecayParams(),
     columns: Columns = Columns(),
+    **limits: Unpack[Limits],
 ) -> list[Tombstone]:
-    """List the `id` and `evicted_at` of every tombstone, latest first. See `sweep` for the rest."""
-    options = read_options(None, DecayParams(), columns)
+    """List every tombstone, latest first, with its cause and its earliest purge date.
+
+    Give it the arguments that you give `sweep`. If the table lacks a field that a sweep needs, each
+    cause is "other" and there are no purge dates.
+    """
+    options = read_options(now, params, columns, is_scoped=bool(match), **limits)
     if columns.evicted_at is None:
         raise ValueError("listing tombstones needs the evicted_at column")
     with connect(url_or_engine) as dialect:
-        target = Target(Catalog(dialect, table), match, options, ["id", "evicted_at"])
+        catalog = Catalog(dialect, table)
+        try:
+            target = _swept_table(catalog, match, options)
+        except AbsentFields:
+            target = Target(catalog, match, options, ["id", "evicted_at"])
         return list_tombstones(SqlBackend(target), options)
 
 

@@ -38,9 +38,9 @@ class Target:
         options: SweepOptions,
         fields: Sequence[str],
         *,
-        skips_near_misses: bool = False,
+        is_judged: bool = False,
     ) -> None:
-        """With `skips_near_misses`, a row that has `is_pinned` for `pinned` reads as unreadable."""
+        """If the rows are to be judged, one that has `is_pinned` for `pinned` is unreadable."""
         self.catalog, self.dialect, self.name = catalog, catalog.dialect, catalog.table_name.name
         self.options = options
         self.ids, self.location = self._locate(fields)
@@ -57,9 +57,9 @@ class Target:
         self._in_json = [field for field in self.location if field not in self.column]
         self.json_columns = {self.location[field].column for field in self._in_json}
         self.documents = DocumentReader(options.columns, self._in_json)
-        self._skips_near_misses = skips_near_misses
+        self._is_judged = is_judged
         self._near_misses = near_misses_by_field(
-            options.columns, self.column if skips_near_misses else (), catalog.described
+            options.columns, self.column if is_judged else (), catalog.described
         )
         keys = [column.name for column in self.ids.columns]
         keys += [self.column["owner"].name] if "owner" in self.column else []
@@ -86,7 +86,7 @@ class Target:
         for name in sorted(self.json_columns):
             for document, text in zip(documents, stored[name], strict=True):
                 document[name] = parse_json(text)
-        if self._skips_near_misses:
+        if self._is_judged:
             return page | self.documents.read(documents)
         found = find_fields(Records(documents), self.options.columns, self._in_json)
         return page | {f: to_list(found.get(f, [None] * len(rows))) for f in self._in_json}
