@@ -4,7 +4,7 @@ put(rows)            adds rows, whose times are datetimes
 change(id, **fields) edits one, as the application would
 get(id, field)       reads a value back
 state()              gives the live ids and the tombstones' ids, each in order
-sweep, restore, explain
+sweep, evict, restore, tombstones, explain
 meanwhile(action)    runs `action` when the next sweep has read, and not yet written
 """
 
@@ -40,6 +40,9 @@ class DictBackend(Backend):
         ids = sorted(self._memories)
         for start in range(0, len(ids), 50):
             yield by_field(self.rows(ids[start : start + 50]))
+
+    def guessed_owner(self):
+        return list(self._reader.owner_fields)
 
     def rows(self, ids):
         found = [self._memories[id] for id in ids if id in self._memories]
@@ -106,6 +109,13 @@ class DictPlace:
         backend.pages = pages_and_then_the_action
         return run_sweep(backend, options, apply=apply, on_evict=on_evict, on_purge=on_purge)
 
+    def evict(self, ids, **options):
+        backend, options = self._open(**options)
+        return by_hand.evict(backend, ids, options)
+
+    def tombstones(self, **options):
+        return tombstones.list_tombstones(*self._open(**options))
+
     def restore(self, ids, **options):
         backend, options = self._open(**options)
         return by_hand.restore(backend, ids, options)
@@ -123,7 +133,8 @@ class SqlPlace:
     def __init__(self, db):
         self.db, self._engine = db, db.engine
         self.put, self.state = db.insert, db.state
-        db.create([], more=", created_at TIMESTAMPTZ, tenant TEXT, access TEXT, is_pinned BOOLEAN")
+        more = ", created_at TIMESTAMPTZ, tenant TEXT, about TEXT, access TEXT, is_pinned BOOLEAN"
+        db.create([], more=more)
 
     def change(self, id, **fields):
         changes = ", ".join(f"{name} = :{name}" for name in fields)
@@ -141,6 +152,12 @@ class SqlPlace:
         for name in options.keys() & {"on_evict", "on_purge"}:
             options[name] = lambda done, _, hook=options[name]: hook(done)
         return sql.sweep(self._engine, "memories", **options)
+
+    def evict(self, ids, **options):
+        return sql.evict(self.db.engine, "memories", ids, **options)
+
+    def tombstones(self, **options):
+        return sql.tombstones(self.db.engine, "memories", **options)
 
     def restore(self, ids, **options):
         return sql.restore(self.db.engine, "memories", ids, **options)

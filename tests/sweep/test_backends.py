@@ -15,6 +15,8 @@ from tests.sweep.places import DictPlace, SqlPlace
 
 EXPIRING = Columns(expires_at="expires_at")
 DUE = Columns(due_at="due_at", expires_at="expires_at")
+OWNED = Columns(owner="tenant")
+OWNED_DUE = Columns(owner="tenant", due_at="due_at")
 MIXED = [
     row(1),
     row(2, 1),
@@ -26,6 +28,16 @@ MIXED = [
     row(8, salience=0.1, access_count=1, last_accessed_at=ago(50)),
     row(9, salience=-1),
 ]
+
+
+def trail(first_id, days=range(0, 105, 7)):
+    """Rows that never go, and whose accesses keep their owner's clock running."""
+    fields = {"tier": "semantic", "access_count": 1, "due_at": ago(-999)}
+    return [row(id, 200, last_accessed_at=ago(d), **fields) for id, d in enumerate(days, first_id)]
+
+
+def of(tenant, rows):
+    return [each | {"tenant": tenant} for each in rows]
 
 
 @pytest.mark.one_level
@@ -46,7 +58,7 @@ class SweepBehaviour:
     def test_a_braked_plan_is_not_applied(self, place):
         place.put([row(id, 120) for id in range(100)] + [tombstone(100)])
         with pytest.raises(SweepBraked, match="max_evict_fraction=1") as caught:
-            place.sweep(apply=True)
+            place.sweep(apply=True, idle_days=None)
         assert len(caught.value.plan.held) == 101
         assert place.state() == (list(range(100)), [100])
 
@@ -73,6 +85,9 @@ class SweepBehaviour:
                 due_at=some_time(-5, 1, 2),
             )
             for id in range(200)
+        ]
+        rows += [
+            rows[1] | each | {"expires_at": None} for each in trail(200, [*range(2, 40, 7), 55])
         ]
         place.put(rows)
         options = options | {"now": START, "max_evict_fraction": 1}
@@ -123,16 +138,80 @@ class SweepBehaviour:
         assert (purged, plan.reasons[4]) == ([3], "changed during the sweep")
         assert place.state() == ([2, 5], [1, 4])
 
-    def test_an_idle_owner_is_held_while_the_others_go_on(self, place):
-        rows = [row(1), tombstone(2), *[row(id, 20) for id in range(3, 8)]]
-        place.put([each | {"tenant": "away"} for each in rows])
-        place.put([each | {"id": each["id"] + 10, "tenant": "here"} for each in [*rows, row(8, 1)]])
-        plan = place.sweep(apply=True, columns=Columns(owner="tenant"))
-        assert (list(plan.evict), list(plan.purge), sorted(plan.held)) == ([11], [12], [1, 2])
-        assert [(hold.guard, hold.rows) for hold in plan.holds] == [("idle", 2)]
-        assert (plan.braked, place.state()[1]) == (False, [2, 11])
-        plan = place.sweep(apply=True, columns=Columns(owner="tenant"), idle_days=21)
+    @pytest.mark.parametrize("columns", [OWNED, OWNED_DUE, Columns()], ids=["", "due", "guessed"])
+    def test_each_owner_s_memories_age_on_its_own_clock(self, place, columns):
+        away = [row(1), tombstone(2), *trail(100, [100, 45])]
+        here = [row(11), tombstone(12), *trail(200)]
+        place.put(of("away", away) + of("here", here))
+        kept = place.explain(1, now=START, columns=columns)
+        assert (kept.cause, kept.explanation.age_days, kept.calendar_age_days) == ("warm", 14, 100)
+        plan = place.sweep(apply=True, columns=columns)
+        assert (list(plan.evict), list(plan.purge), list(plan.held)) == ([11], [12], [])
+        assert (plan.idle_owners, place.state()[1]) == (1, [2, 11])
+        assert ("owner is taken from" in str(plan)) == (columns.owner is None)
+        plan = place.sweep(apply=True, columns=columns, idle_days=None)
         assert (list(plan.evict), list(plan.purge)) == ([1], [2])
+
+    @pytest.mark.parametrize("columns", [OWNED, OWNED_DUE], ids=["every row", "due rows"])
+    def test_an_owner_drains_once_a_day_and_explain_agrees(self, place, columns):
+        imported = [row(id, 80 - id) for id in range(1, 28)]
+        others = of("b", trail(200)) + of("c", trail(300))
+        place.put(of("a", [*imported, tombstone(28), *trail(100)]) + others)
+        preview = place.sweep(now=START, columns=columns)
+        for id, action in [(1, "evict"), (3, "hold"), (28, "hold"), (100, "keep")]:
+            decision = place.explain(id, now=START, columns=columns)
+            assert decision.action == action
+            assert action == "keep" or decision.cause == preview.explain(id).cause
+        first, second = (place.sweep(apply=True, columns=columns) for _ in range(2))
+        assert (sorted(first.evict), list(second.evict), second.braked) == ([1, 2], [], False)
+        assert [hold[1:] for hold in second.holds] == [("cold", 25, 40, "backlog")]
+        assert place.state()[1] == [1, 2, 28]
+        assert sorted(place.sweep(now=ago(-1.5), columns=columns).evict) == [3, 4]
+
+    def test_expiries_go_on_under_the_sweep_s_brake(self, place):
+        place.put([*[row(id) for id in range(1, 31)], row(31, expires_at=ago(1)), *trail(100)])
+        with pytest.raises(SweepBraked, match="only expiries went ahead") as caught:
+            place.sweep(apply=True, columns=EXPIRING)
+        assert (len(caught.value.plan.held), place.state()[1]) == (30, [31])
+
+    def test_max_age_days_takes_any_tier_by_the_calendar_but_no_pin(self, place):
+        old = {"created_at": ago(91), "last_accessed_at": ago(1)}
+        young = [row(id, 89, created_at=ago(89)) for id in range(3, 14)]
+        place.put([row(1, 5, tier="semantic", **old), row(2, 5, pinned=True, **old), *young])
+        assert place.explain(1, max_age_days=90).cause == "too_old"
+        assert list(place.sweep(apply=True, max_age_days=90).evict) == [1]
+        assert [each.cause for each in place.tombstones(max_age_days=90)] == ["too_old"]
+        assert list(place.restore([1])) == [1]
+
+    def test_a_subject_s_newest_row_stays_while_an_older_one_lives(self, place):
+        columns = Columns(subject="about")
+        lisbon = row(1, 300, created_at=ago(300), about="home", last_accessed_at=ago(1))
+        place.put([lisbon, row(2, created_at=ago(100), about="home"), row(3, about="work")])
+        assert list(place.sweep(apply=True, columns=columns).evict) == [3]
+        assert place.explain(2, columns=columns).cause == "newest"
+
+    def test_evicting_by_hand_takes_any_row_and_can_be_undone(self, place):
+        place.put([row(1, 20), row(2, tier="semantic"), row(3, pinned=True), tombstone(4), row(5)])
+        assert sorted(place.evict(np.array([1, 2, 3, 4, 99]))) == [1, 2, 3]
+        assert place.state() == ([5], [1, 2, 3, 4])
+        assert sorted(place.sweep(now=ago(-31)).purge) == [1, 4]
+        assert sorted(place.restore([1, 2, 3])) == [1, 2, 3]
+        assert place.state() == ([1, 2, 3, 5], [4])
+
+    def test_each_tombstone_has_its_cause_and_earliest_purge(self, place):
+        gone = [
+            row(1, evicted_at=ago(1)),
+            row(2, evicted_at=ago(2), expires_at=ago(3)),
+            row(3, evicted_at=ago(3), tier="semantic"),
+            row(4, 20, evicted_at=ago(10)),
+        ]
+        place.put([*gone, *trail(100, range(12, 100, 7))])
+        assert [each[:] for each in place.tombstones(now=START, columns=EXPIRING)] == [
+            (1, ago(1), "cold", ago(-30)),  # the owner's clock stopped five days ago
+            (2, ago(2), "expired", ago(-28)),
+            (3, ago(3), "other", None),
+            (4, ago(10), "other", ago(-25)),
+        ]
 
     def test_a_tombstone_that_no_sweep_made_is_never_purged(self, place):
         place.put([tombstone(1, tier="semantic"), tombstone(2)])
