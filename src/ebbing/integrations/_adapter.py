@@ -20,7 +20,7 @@ from ebbing.integrations._metadata import Metadata, MetadataStore
 from ebbing.ranking.fetched import Fetched, Rest
 from ebbing.ranking.options import Keywords, Options
 from ebbing.retention.params import DecayParams
-from ebbing.sweep.by_hand import restore
+from ebbing.sweep.by_hand import evict, restore
 from ebbing.sweep.decision import Decision
 from ebbing.sweep.options import Limits, SweepOptions, TierParams, read_options
 from ebbing.sweep.plan import SweepPlan
@@ -113,10 +113,10 @@ class Adapter:
         Raises
         ------
         SweepBraked
-            If the plan is to be applied but is braked.
+            If the plan is to be applied but the sweep's brake is on.
         """
         require_hooks(on_evict, on_purge)
-        options = self._sweep_options(now, params, columns, limits)
+        options = self._sweep_options(now, params, columns, limits, within)
         backend = MetadataBackend(
             self._metadata_store,
             options,
@@ -125,6 +125,18 @@ class Adapter:
             has_hooks=on_evict is not None or on_purge is not None,
         )
         return run_sweep(backend, options, apply=apply, on_evict=on_evict, on_purge=on_purge)
+
+    def evict(
+        self, ids: Any, *, now: Time | None = None, columns: Columns | None = None
+    ) -> NDArray[Any]:
+        """Turn memories of any tier into tombstones, and return the ids of those that were evicted.
+
+        `restore` undoes it, and `tombstones` says when each may be purged. Tombstones and unknown
+        ids are passed over.
+        """
+        options = self._sweep_options(now, None, columns, {})
+        backend = MetadataBackend(self._metadata_store, options, will_write=True)
+        return evict(backend, self._read_ids(ids), options)
 
     def restore(
         self,
@@ -147,6 +159,7 @@ class Adapter:
         self,
         id: Any,
         *,
+        within: Any = None,
         now: Time | None = None,
         params: TierParams | None = None,
         columns: Columns | None = None,
@@ -154,15 +167,27 @@ class Adapter:
     ) -> Decision:
         """Say what a sweep would make of a memory and, for a tombstone, how it stood when evicted.
 
-        An unknown id is a KeyError.
+        It previews the sweep that these keywords describe. An id that is unknown, or lies outside
+        `within`, is a KeyError.
         """
-        options = self._sweep_options(now, params, columns, limits)
+        options = self._sweep_options(now, params, columns, limits, within)
         (id,) = self._read_ids([id])
-        return explain(MetadataBackend(self._metadata_store, options), id, options)
+        return explain(MetadataBackend(self._metadata_store, options, within=within), id, options)
 
-    def tombstones(self, *, within: Any = None) -> list[Tombstone]:
-        """List the `id` and `evicted_at` of every tombstone, latest first. See `sweep`."""
-        options = self._sweep_options(None, None, None, {})
+    def tombstones(
+        self,
+        *,
+        within: Any = None,
+        now: Time | None = None,
+        params: TierParams | None = None,
+        columns: Columns | None = None,
+        **limits: Unpack[Limits],
+    ) -> list[Tombstone]:
+        """List every tombstone, latest first, with its cause and its earliest purge date.
+
+        Those depend on the sweep, so pass the keywords that you pass to `sweep`.
+        """
+        options = self._sweep_options(now, params, columns, limits, within)
         backend = MetadataBackend(self._metadata_store, options, within=within)
         return list_tombstones(backend, options)
 
@@ -178,10 +203,16 @@ class Adapter:
         return dataclasses.replace(columns, **own)
 
     def _sweep_options(
-        self, now: Time | None, params: TierParams | None, columns: Columns | None, limits: Limits
+        self,
+        now: Time | None,
+        params: TierParams | None,
+        columns: Columns | None,
+        limits: Limits,
+        within: Any = None,
     ) -> SweepOptions:
         columns = self._columns if columns is None else self._with_own_fields(columns)
-        return read_options(now, self._params if params is None else params, columns, **limits)
+        params = self._params if params is None else params
+        return read_options(now, params, columns, is_scoped=bool(within), **limits)
 
     def _split_keywords(self, keywords: Mapping[str, Any]) -> tuple[Keywords, dict[str, Any]]:
         """Return a search's options for ranking, and its keywords for the store."""

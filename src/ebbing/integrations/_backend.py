@@ -40,19 +40,26 @@ class MetadataBackend(Backend):
         self._store = store
         self._columns = options.columns
         self._fields = [field for field in options.fields if field != "id"]
+        self._reader = DocumentReader(self._columns, self._fields)
         self._within = within
         self._will_write = will_write
         self._has_hooks = has_hooks
 
     def pages(self) -> Iterator[dict[str, list[Any]]]:
-        reader = DocumentReader(self._columns, self._fields)
         for page in self._store.pages(self._within):
             if page:
-                yield self._by_field(page, reader)
-        reader.refuse_near_misses()
+                yield self._by_field(page, self._reader)
+        self._reader.refuse_near_misses()
+
+    def guessed_owner(self) -> list[str]:
+        return list(self._reader.owner_fields)
 
     def rows(self, ids: Sequence[Any]) -> list[Row]:
-        memories = [memory for batch in id_batches(ids) for memory in self._store.read(batch)]
+        if self._within:  # a store applies a filter only to its pages
+            pages, wanted = self._store.pages(self._within), set(ids)
+            memories = [memory for page in pages for memory in page if memory.id in wanted]
+        else:
+            memories = [memory for batch in id_batches(ids) for memory in self._store.read(batch)]
         columns = self._by_field(memories, DocumentReader(self._columns, self._fields))
         return as_rows(columns, range(len(memories)))
 

@@ -93,6 +93,10 @@ class DecayStore(Adapter, BaseStore):
         """As `sweep`, without blocking. The hooks are plain functions."""
         return await self._awaiting.call(partial(self.sweep, apply, **keywords))
 
+    async def aevict(self, ids: Any, **keywords: Any) -> NDArray[Any]:
+        """As `evict`, without blocking."""
+        return await self._awaiting.call(partial(self.evict, ids, **keywords))
+
     async def arestore(self, ids: Any, **keywords: Any) -> NDArray[Any]:
         """As `restore`, without blocking."""
         return await self._awaiting.call(partial(self.restore, ids, **keywords))
