@@ -32,14 +32,24 @@ _EXPIRY = "expiration_date"
 _MEM0_OVERFETCH = 4  # mem0 asks its vector store for this many rows for each result
 
 
+def _owner_of(payload: Metadata) -> Any:
+    """Return a user's id, or else a pair such as ("agent_id", id), which no user's id equals."""
+    for key in ("user_id", "agent_id", "run_id"):
+        if (id := payload.get(key)) not in (None, ""):
+            return id if key == "user_id" else (key, id)
+    return None
+
+
 class DecayMemory(Adapter):
-    """Wraps a mem0 `Memory`, and is used in its place. The owner is the ``user_id``.
+    """Wraps a mem0 `Memory`, and is used in its place.
+
+    A memory's owner is the first of ``user_id``, ``agent_id`` and ``run_id`` that it has.
 
     It takes the options of `retrieve`, such as `decay` and `baseline`, but no `distance` or times.
     `params` is as in `plan_sweep`. With ``record=False``, searches record no accesses.
     """
 
-    _OWN_FIELDS: ClassVar = {"owner": "user_id", "expires_at": _EXPIRY}
+    _OWN_FIELDS: ClassVar = {"owner": _owner_of, "expires_at": _EXPIRY}
     _id_of = itemgetter("id")
     _own_time_of = methodcaller("get", "created_at")
 
