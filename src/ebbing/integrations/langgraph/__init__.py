@@ -1,5 +1,6 @@
 """A LangGraph store that decays its searches, records accesses and can be swept."""
 
+import dataclasses
 from collections.abc import Iterable
 from functools import partial
 from typing import Any, ClassVar, Unpack, cast
@@ -40,6 +41,8 @@ from ebbing.integrations.langgraph._items import (
 )
 from ebbing.integrations.langgraph._tables import PostgresItems, SqliteItems
 from ebbing.ranking.fetched import Fetched, Rest
+from ebbing.ranking.options import Options
+from ebbing.ranking.rerank import rank_table
 from ebbing.ranking.retrieve import aretrieve
 from ebbing.sweep.decision import Decision
 from ebbing.sweep.plan import SweepPlan
@@ -188,17 +191,27 @@ class DecayStore(Adapter, BaseStore):
         options = self._ranking | {"distance": distance}
         hits = await aretrieve(fetch, k=wanted, max_fetch=limit, **options)
         scored = [_scored(hit.item, hit.adjusted_similarity) for hit in hits]
-        return scored + self._current(unscored, self._columns)
+        return scored + self._unhidden(unscored)
 
     async def _listed(self, op: SearchOp, wanted: int, calls: Calls) -> list[SearchItem]:
         """With no scores to decay, keep the store's order."""
-        depth = wanted
+        # A replacement may lie at any depth.
+        depth = wanted if self._columns.subject is None else max(self._max_fetch, wanted)
         while True:
             (found,) = await calls.batch([op._replace(limit=depth)])
-            items = self._current(await calls.with_notes(found), self._columns)
+            items = self._unhidden(await calls.with_notes(found))
             if len(items) >= wanted or len(found) < depth:
                 return items
             depth *= 4
+
+    def _unhidden(self, items: list[SearchItem]) -> list[SearchItem]:
+        """Leave out of some unscored items those that ranking would hide, and keep their order."""
+        if self._columns.subject is None or not items:
+            return self._current(items, self._columns)
+        options = Options(decay=None, columns=dataclasses.replace(self._columns, importance=None))
+        hits = rank_table(self._fetched(items, [1.0] * len(items)), None, options)
+        shown_ids = {id_of(hit.item) for hit in hits}
+        return [item for item in items if id_of(item) in shown_ids]
 
     async def _list_namespaces(self, op: ListNamespacesOp, calls: Calls) -> Any:
         if not isinstance(self._items, NotedItems):

@@ -13,7 +13,11 @@ from ebbing.extras import needs
 with needs("mem0"):
     from mem0 import Memory
 
+from ebbing.inputs.column import value_at
 from ebbing.inputs.parameters import read_count
+from ebbing.inputs.state import read_expiry_instants
+from ebbing.inputs.tables import Records, find_fields
+from ebbing.inputs.times import read_now
 from ebbing.integrations._adapter import Adapter, AdapterOptions, refuse_async
 from ebbing.integrations._backend import log
 from ebbing.integrations._metadata import Metadata
@@ -87,8 +91,11 @@ class DecayMemory(Adapter):
         options, given = self._split_keywords(keywords)
         if show_expired:
             options["columns"] = self._unexpiring
-        # mem0 drops expired memories after taking its best, which would look like the store's end.
-        given["show_expired"] = show_expired or self._columns.expires_at == _EXPIRY
+        elif self._columns.expires_at != _EXPIRY:
+            options["columns"] = dataclasses.replace(self._columns, expires_at=self._either_expiry)
+        # Ranking hides the expired memories. If mem0 dropped them, they would replace no older
+        # ones, and its short result would look like the store's end.
+        given["show_expired"] = True
         given["explain"] = True
         embedded: dict[str, Any] = {}
 
@@ -167,6 +174,16 @@ class DecayMemory(Adapter):
         if self._provider in WRITABLE_PROVIDERS and self._columns.evicted_at is not None:
             self.restore([memory_id])
         return result
+
+    def _either_expiry(self, metadata: Metadata) -> Any:
+        """Return mem0's own expiry if it has passed, and else the one that `Columns` names."""
+        columns, own = self._columns, metadata.get(_EXPIRY)
+        if own:
+            (instant,) = read_expiry_instants([own], columns.unit, columns.zone)
+            if -math.inf < instant <= read_now(None):
+                return own
+        found = find_fields(Records([metadata]), columns, ("expires_at",))
+        return value_at(found["expires_at"], 0) if found else None
 
     def _vectors(self, depth: int) -> Any:
         """Return the vector store, set up so that a search of it can give `depth` results."""
