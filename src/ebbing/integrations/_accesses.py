@@ -1,13 +1,11 @@
 """Records accesses in a store's metadata."""
 
-from collections.abc import Callable, Container, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from ebbing.inputs.column import to_list
 from ebbing.inputs.documents import changes_for, value_of
 from ebbing.inputs.fields import Columns
-from ebbing.inputs.flags import read_flags
-from ebbing.inputs.names import normalize_name
 from ebbing.inputs.stamps import time_for
 from ebbing.inputs.tables import Records, find_fields
 from ebbing.inputs.times import instants_of
@@ -21,20 +19,16 @@ _READ_FIELDS = tuple(field for field in ACCESS_FIELDS if field != "id")
 _TRIES = 3
 
 
-def due_hits(
-    hits: list[Metadata], columns: Columns, tiers: Container[str], now: float
-) -> list[int]:
-    """Return the positions of the hits that a sweep could evict and that are due an access."""
-    rows = [
-        row
-        for row in _read_rows(hits, columns, ("tier", "pinned", *_READ_FIELDS))
-        if columns.tier is None or (row.get("tier") and normalize_name(row["tier"]) in tiers)
-    ]
-    if not rows:
-        return []
-    pinned, _ = read_flags([row.get("pinned") for row in rows])
-    unpinned = [row for at, row in enumerate(rows) if pinned.item(at) != 1]
-    return [access.row["id"] for access in due_accesses(unpinned, now, columns)]
+def due_hits(hits: list[Metadata], columns: Columns, now: float) -> list[int]:
+    """Return the positions of the hits that are due an access.
+
+    A hit that no sweep would evict gets one too, since that runs its owner's clock. A hit with no
+    tier gets none, so that nothing is written to a store whose memories were never meant to fade.
+    """
+    rows = _read_rows(hits, columns, ("tier", *_READ_FIELDS))
+    if columns.tier is not None:
+        rows = [row for row in rows if row.get("tier")]
+    return [access.row["id"] for access in due_accesses(rows, now, columns)] if rows else []
 
 
 def record(store: MetadataStore, ids: list[Any], columns: Columns, now: float) -> list[Any]:

@@ -65,7 +65,7 @@ class Adapter:
         self._metadata_store = metadata_store
         self._columns = self._with_own_fields(ranking.get("columns", Columns()))
         self._params = params
-        self._tiers = read_options(None, params, Columns(tier=self._columns.tier)).params.keys()
+        read_options(None, params, Columns(tier=self._columns.tier))  # to refuse bad params now
         self._max_fetch = read_count(max_fetch, "max_fetch", least=1)
         self._is_recording = record and self._columns.last_accessed_at is not None
         self._ranking: Keywords = ranking | {"columns": self._columns}
@@ -246,7 +246,7 @@ class Adapter:
         if self._is_recording and items:
             with self._never_failing():
                 hits, instant = list(map(self._metadata_of, items)), self._time_of_search(now)
-                rows = _accesses.due_hits(hits, self._columns, self._tiers, instant)
+                rows = _accesses.due_hits(hits, self._columns, instant)
                 return [self._id_of(items[row]) for row in rows]
         return []
 

@@ -61,7 +61,7 @@ def test_a_search_goes_deep_enough_to_match_brute_force(place):
     assert dict(hits) == pytest.approx({order[3]: COSINES[order[3]]} | scores, abs=1e-4)
 
 
-def test_a_search_records_an_access_to_the_hits_that_can_be_swept(place):
+def test_a_search_records_an_access_to_the_hits_that_have_a_tier(place):
     first, pinned, kept, untiered, gone, last, missed = BEST[:7]
     place.wrap(decay=None).put(
         [
@@ -75,23 +75,31 @@ def test_a_search_records_an_access_to_the_hits_that_can_be_swept(place):
         ]
     )
     assert ids(place.search(5)) == ids(place.search(5)) == [first, pinned, kept, untiered, last]
-    assert counts(place) == {first: 1, last: 1}
+    assert counts(place) == {first: 1, pinned: 1, kept: 1, last: 1}
     assert list(place.sweep().evict) == [missed]
 
 
 @pytest.mark.parametrize(
-    ("options", "recorded"),
+    ("options", "evicted", "recorded"),
     [
-        ({"columns": Columns(tier=None)}, 3),
-        ({"params": {"episodic": DecayParams(), "working": DecayParams()}}, 2),
-        ({"record": False}, 0),
+        ({"columns": Columns(tier=None)}, 3, 3),
+        ({"params": {"episodic": DecayParams(), "working": DecayParams()}}, 2, 2),
+        ({"record": False}, 1, 0),
     ],
 )
-def test_the_user_says_which_tiers_decay(place, options, recorded):
+def test_the_user_says_which_tiers_decay(place, options, evicted, recorded):
     place.put([row(BEST[0]), row(BEST[1], tier="working"), row(BEST[2], tier=None)])
-    assert len(place.wrap(**options).sweep().evict) == (recorded or 1)
+    assert len(place.wrap(**options).sweep().evict) == evicted
     place.search(3)
     assert len(counts(place)) == recorded
+
+
+@pytest.mark.parametrize("hit", [{}, {"pinned": True}, {"tier": "semantic"}], ids=str)
+def test_a_search_sets_its_owner_s_clock_running(place, hit):
+    place.put([row(BEST[0], **hit), *[row(id) for id in np.argsort(COSINES)[:11].tolist()]])
+    assert place.wrap(decay=None).sweep().idle_owners == 1
+    assert ids(place.search(1)) == BEST[:1]
+    assert place.sweep(now=ago(-6)).idle_owners == 0
 
 
 def test_writing_changes_nothing_else_and_embeds_nothing(place):
