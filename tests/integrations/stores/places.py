@@ -87,6 +87,9 @@ class NumberedPlan:
     def __getattr__(self, name):
         return getattr(self._plan, name)
 
+    def __str__(self):
+        return str(self._plan)
+
 
 class Place:
     has_conditional_write = False
@@ -148,6 +151,13 @@ class Place:
 
     def restore(self, ids, **options):
         return [self.number(id) for id in self.adapter.restore(self._ids(ids), **options)]
+
+    def evict(self, ids, **options):
+        return [self.number(id) for id in self.adapter.evict(self._ids(ids), **options)]
+
+    def tombstones(self, **options):
+        found = self.adapter.tombstones(**options)
+        return [each._replace(id=self.number(each.id)) for each in found]
 
     def record_access(self, ids, **options):
         return [self.number(id) for id in self.adapter.record_access(self._ids(ids), **options)]

@@ -59,7 +59,14 @@ def test_a_field_inside_json_text_is_read_but_never_written(on_chroma):
 )
 def test_the_store_s_filters_are_passed_on(place, keyword, odd):
     place.put([row(id, odd=id % 2) for id in range(8)])
-    assert list(place.sweep(within=odd).evict) == [1, 3, 5, 7]
+    assert list(place.sweep(within=odd, idle_days=None).evict) == [1, 3, 5, 7]
+    assert list(place.sweep(within=odd).evict) == []  # a few rows of many are no first trial
+    assert [place.explain(1, **scope).action for scope in ({}, {"within": odd})] == [
+        "evict",
+        "keep",
+    ]
+    with pytest.raises(KeyError, match="no row"):
+        place.explain(2, within=odd)
     assert sorted(id for id, _ in place.search(9, **{keyword: odd})) == [1, 3, 5, 7]
     with pytest.raises(TypeError, match="metric is read from the store"):
         place.search(1, distance="l2")

@@ -17,6 +17,7 @@ from tests.sweep import accesses, test_backends
 pytestmark = pytest.mark.one_level
 
 BEST = np.argsort(-COSINES[:9]).tolist()  # the first nine ids, by similarity
+SUBJECTS = Columns(subject="about", expires_at="expires_at")
 
 
 @pytest.fixture(autouse=True)
@@ -152,7 +153,7 @@ def test_a_near_miss_on_the_last_page_stops_everything(place):
         place.sweep(apply=True)
     assert place.state() == before
     for pinned in ("is_pinned", lambda metadata: metadata.get("is_pinned")):
-        assert list(place.sweep(columns=Columns(pinned=pinned)).evict) == [1]
+        assert list(place.sweep(columns=Columns(pinned=pinned), idle_days=None).evict) == [1]
 
 
 def test_a_search_survives_a_failure_to_record(place, caplog):
@@ -246,7 +247,39 @@ def test_fields_may_be_nested(place):
 
 def test_tombstones_are_listed_latest_first(place):
     place.put([tombstone(1), row(2), row(3, evicted_at=ago(2))])
-    assert place.adapter.tombstones() == [(place.id(3), ago(2)), (place.id(1), ago(40))]
+    assert place.tombstones() == [(3, ago(2), "cold", ago(-28)), (1, ago(40), "cold", ago(10))]
+    longer = DecayParams(hard_delete_after_days=50)
+    assert place.tombstones(params=longer, now=START, idle_days=None)[1].purge_after == ago(-10)
+
+
+@pytest.mark.parametrize("gone", [{"evicted_at": ago(1)}, {"expires_at": ago(1)}], ids=min)
+def test_porto_replaces_lisbon_even_when_it_is_hidden(place, gone):
+    lisbon, other, porto = BEST[0], BEST[1], BEST[-1]
+    place.put([row(lisbon, about="home"), row(other)])
+    place.put([row(porto, 50, created_at=ago(50), about="Home", **gone)])
+    assert ids(place.wrap(columns=SUBJECTS).search(9)) == [other]
+
+
+def test_a_sweep_keeps_porto_while_lisbon_lives(place):
+    lisbon = row(1, about="home", access_count=99, last_accessed_at=ago(1))
+    place.put([lisbon, row(2, 50, created_at=ago(50), about="home"), row(3, 50, about="work")])
+    assert list(place.wrap(columns=SUBJECTS, record=False).sweep(apply=True).evict) == [3]
+    assert (place.explain(2).cause, ids(place.search(9))) == ("newest", [2])
+    assert place.evict([2]) == [2]
+    assert list(place.sweep(now=ago(-31)).purge) == [3]
+    assert place.search(9) == []
+
+
+@pytest.mark.parametrize("place", ["chroma", "qdrant"], indirect=True)
+def test_a_guessed_owner_is_reported_and_its_rows_are_written(place):
+    here = [row(id, user_id="here", last_accessed_at=ago(5 * id)) for id in range(12)]
+    place.put([*here, row(20, user_id="away"), row(21), tombstone(22, user_id="here")])
+    plan = place.sweep(apply=True)
+    assert "owner is taken from: user_id" in str(plan).replace("'", "")
+    assert (plan.idle_owners, list(plan.purge), list(plan.spared)) == (2, [22], [])
+    assert 11 in plan.evict
+    assert {20, 21} <= set(place.state()[0])
+    assert place.restore(place.evict([20, 21])) == [20, 21]
 
 
 def test_an_empty_store_gives_empty_answers(place):

@@ -145,6 +145,12 @@ def test_offsets_and_filters_apply_after_hiding_and_decay(graph):
     assert store.search(NAMESPACE, limit=0) == store.search(("other",), query="query") == []
 
 
+def test_porto_replaces_lisbon_in_a_search_with_no_query(graph):
+    graph.put([row(1, 1, about="home"), row(2, 2), tombstone(3, created_at=ago(200), about="home")])
+    store = graph.wrap(columns=Columns(subject="about")).adapter
+    assert keys(store.search(NAMESPACE, limit=1)) == [2]
+
+
 @on("memory")
 def test_a_deep_search_embeds_its_query_twice_at_most(graph):
     graph.put([row(id, tier=None, memory_type="fact") for id in range(400)])
@@ -174,10 +180,9 @@ def test_the_owner_is_the_namespace_and_a_sweep_can_keep_to_one(graph):
     assert graph.adapter.sweep(within=["users"]).counts["read"] == 13
     with pytest.raises(TypeError, match="must be a namespace"):
         graph.adapter.sweep(within="users")
-    plan = graph.adapter.sweep()
-    assert sorted(hold.owner for hold in plan.holds) == [("users", "al"), ("users", "al%")]
-    assert "('users', 'al')" in str(plan)
-    plan = graph.adapter.sweep(apply=True, within=("users", "al"))
+    graph.adapter.record_access((("users", "alice"), "new"))
+    assert graph.adapter.sweep().idle_owners == 2
+    plan = graph.adapter.sweep(apply=True, within=("users", "al"), idle_days=None)
     assert sorted(plan.evict) == [(("users", "al"), f"{n}'") for n in range(4)]
     first, second, *others = plan.evict
     assert plan.explain(first).cause == "cold"
@@ -293,6 +298,7 @@ def test_the_whole_loop_can_be_awaited_by_many_tasks(graph, run):
         assert len(await store.atombstones()) == len(plan.evict)
         restored = await store.arestore(plan.evict[:2])
         counted = await store.arecord_access(restored)
+        assert list(await store.aevict(restored[:1])) == list(restored[:1])
         return len(plan.evict), len(counted), await store.aexplain(graph.id(best))
 
     evicted, counted, decision = run(use())

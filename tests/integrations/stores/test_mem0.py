@@ -129,11 +129,28 @@ def test_mem0_s_own_expiry_is_the_expiry(mem0):
     assert len(texts(mem0.memory.get_all(filters=ADA))) == 2
 
 
-def test_the_owner_is_the_user_and_a_sweep_can_keep_to_one(mem0):
-    mem0.put([row(id, user_id="bob" if id < 6 else "ada") for id in range(12)] + [row(12, 1)])
-    plan = mem0.sweep()
-    assert ([hold.owner for hold in plan.holds], len(plan.evict)) == (["bob"], 6)
-    assert list(mem0.sweep(within={"user_id": "bob"}).evict) == list(range(6))
+@pytest.mark.parametrize("columns", [{}, {"expires_at": "until"}], ids=str)
+def test_porto_replaces_lisbon_after_mem0_s_own_expiry(mem0, columns):
+    add(mem0.memory, 1, metadata=OLD | {"about": "home"})
+    add(mem0.memory, 2, metadata={"about": "home"}, expiration_date=f"{ago(2):%Y-%m-%d}")
+    add(mem0.memory, 3, expiration_date=f"{ago(-9):%Y-%m-%d}")
+    memory = mem0.wrap(columns=Columns(subject="about", **columns)).adapter
+    assert texts(memory.search("query", filters=ADA)) == ["memory 3"]
+
+
+def test_a_sweep_can_keep_to_one_user(mem0):
+    mem0.put([row(id, user_id="bob" if id < 6 else "ada") for id in range(12)])
+    assert list(mem0.sweep(within={"user_id": "bob"}, idle_days=None).evict) == list(range(6))
+
+
+def test_an_absent_agent_or_run_loses_nothing_though_a_user_has_its_id(mem0):
+    mem0.put([row(id, agent_id="ada", last_accessed_at=ago(5 * id)) for id in range(12)])
+    absent = [{"agent_id": "ada"}, {"agent_id": "ada", "run_id": "x"}, {"run_id": "ada"}]
+    for owner in absent:
+        mem0.memory.add("memory 99", **owner, metadata=OLD, infer=False)
+    plan = mem0.sweep(apply=True)
+    assert (plan.counts["read"], plan.idle_owners, plan.evict.max()) == (15, 2, 11)
+    assert len(mem0.adapter.sweep(idle_days=None).evict) == 3
 
 
 def test_vectors_that_are_not_of_unit_length_keep_mem0_s_score_in_a_subclass(on_mem0_chroma):
