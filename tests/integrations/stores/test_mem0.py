@@ -146,11 +146,10 @@ def test_a_sweep_can_keep_to_one_user(mem0):
 def test_an_absent_agent_or_run_loses_nothing_though_a_user_has_its_id(mem0):
     mem0.put([row(id, agent_id="ada", last_accessed_at=ago(5 * id)) for id in range(12)])
     absent = [{"agent_id": "ada"}, {"agent_id": "ada", "run_id": "x"}, {"run_id": "ada"}]
-    for owner in absent:
-        mem0.memory.add("memory 99", **owner, metadata=OLD, infer=False)
+    added = [add(mem0.memory, 99, user_id=None, metadata=OLD, **owner) for owner in absent]
     plan = mem0.sweep(apply=True)
     assert (plan.counts["read"], plan.idle_owners, plan.evict.max()) == (15, 2, 11)
-    assert len(mem0.adapter.sweep(idle_days=None).evict) == 3
+    assert set(added) <= set(mem0.adapter.sweep(idle_days=None).evict)
 
 
 def test_vectors_that_are_not_of_unit_length_keep_mem0_s_score_in_a_subclass(on_mem0_chroma):

@@ -65,6 +65,9 @@ class DecayMemory(Adapter):
         self._provider = payloads.provider
         self._is_recording &= self._provider in WRITABLE_PROVIDERS
         self._unexpiring = dataclasses.replace(self._columns, expires_at=None)
+        self._expiring = self._columns
+        if self._columns.expires_at != _EXPIRY:
+            self._expiring = dataclasses.replace(self._columns, expires_at=self._either_expiry)
         is_chroma = self._provider == "chroma"
         self._distance = chroma_distance(memory.vector_store.collection) if is_chroma else None
 
@@ -89,10 +92,7 @@ class DecayMemory(Adapter):
         of the vector search's similarity, whatever boosts mem0 adds to that.
         """
         options, given = self._split_keywords(keywords)
-        if show_expired:
-            options["columns"] = self._unexpiring
-        elif self._columns.expires_at != _EXPIRY:
-            options["columns"] = dataclasses.replace(self._columns, expires_at=self._either_expiry)
+        options["columns"] = self._unexpiring if show_expired else self._expiring
         # Ranking hides the expired memories. If mem0 dropped them, they would replace no older
         # ones, and its short result would look like the store's end.
         given["show_expired"] = True
