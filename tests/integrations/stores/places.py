@@ -78,14 +78,17 @@ def as_payload(row):
 
 
 class NumberedPlan:
-    def __init__(self, plan, number):
-        self._plan = plan
+    def __init__(self, plan, place):
+        self._plan, self._place, number = plan, place, place.number
         for name in ("evict", "purge", "skipped", "held", "spared"):
             setattr(self, name, np.array(sorted(map(number, getattr(plan, name))), int))
         self.reasons = {number(id): reason for id, reason in plan.reasons.items()}
 
     def __getattr__(self, name):
         return getattr(self._plan, name)
+
+    def explain(self, number):
+        return self._plan.explain(self._place.id(number))
 
     def __str__(self):
         return str(self._plan)
@@ -147,7 +150,7 @@ class Place:
             options["on_purge"] = lambda ids: on_purge(list(map(self.number, ids)))
         if on_evict := options.get("on_evict"):
             options["on_evict"] = lambda decisions: on_evict(list(map(self._numbered, decisions)))
-        return NumberedPlan(self.adapter.sweep(**options), self.number)
+        return NumberedPlan(self.adapter.sweep(**options), self)
 
     def restore(self, ids, **options):
         return [self.number(id) for id in self.adapter.restore(self._ids(ids), **options)]

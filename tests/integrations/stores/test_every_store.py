@@ -35,7 +35,10 @@ def counts(place):
 
 
 class TestSweeps(test_backends.SweepBehaviour):
-    pass
+    @pytest.fixture(autouse=True)
+    def _guessing_only_where_there_is_no_owner(self, request, place):
+        if request.node.name.endswith("-guessed]") and "owner" in place.adapter._OWN_FIELDS:
+            pytest.skip("LangGraph and mem0 have owners of their own")
 
 
 class TestAccesses(accesses.AccessBehaviour):
