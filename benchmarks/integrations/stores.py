@@ -53,6 +53,8 @@ class Memories(Embeddings):
             {"data": f"memory {row}", "tier": "episodic", "created_at": at, "updated_at": at} | ADA
             for row, at in enumerate(times)
         ]
+        for payload in self.payloads[::10]:  # without accesses, the owner's clock would not run
+            payload.update(access_count=1, last_accessed_at=payload["created_at"])
 
     def embed_query(self, text):
         kind, number = text.split()
