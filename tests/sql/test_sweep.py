@@ -237,3 +237,34 @@ def test_tombstones_of_a_table_that_no_sweep_could_read(db):
     db.run("CREATE TABLE t (id INTEGER PRIMARY KEY, evicted_at BIGINT)")
     db.run(f"INSERT INTO t VALUES (1, NULL), (2, {int(ago(3).timestamp())})")
     assert sql.tombstones(db.url, "t") == [(2, ago(3), "other", None)]
+
+
+@pytest.mark.parametrize("source", ["updated_at", "created_at"])
+def test_restore_beside_a_generated_expiry(db, source):
+    expiry = f"ends BIGINT GENERATED ALWAYS AS ({source} + 90 * 86400) STORED"
+    rows = [tombstone(1, created_at=ago(100))]
+    more = f", created_at BIGINT, {expiry}"
+    db.create(rows, time="BIGINT", spell=lambda t: int(t.timestamp()), more=more)
+    columns = Columns(expires_at="ends")
+    if source == "updated_at":
+        assert sql.restore(db.url, "memories", 1, columns=columns).tolist() == [1]
+        assert db.state() == ([1], [])
+    else:
+        with pytest.raises(ValueError, match="generated column.*max_age_days"):
+            sql.restore(db.url, "memories", 1, columns=columns)
+        assert db.state() == ([], [1])
+
+
+def test_subjects_a_greatest_age_and_an_endless_wait_reach_rows_that_are_not_due(db):
+    lisbon = row(1, 80, subject="home", access_count=500, last_accessed_at=ago(1), due_at=ago(-9))
+    old_fact = row(3, 95, tier="semantic", due_at=ago(-9))
+    db.create([lisbon, row(2, 60, subject="Home"), old_fact, tombstone(4)], more=", subject TEXT")
+    options = {
+        "columns": Columns(subject="subject", due_at="due_at"),
+        "params": ebbing.DecayParams(hard_delete_after_days=float("inf")),
+        "max_age_days": 90,
+    }
+    plan = sql.sweep(db.url, "memories", apply=True, **options)
+    assert (plan.explain(2).cause, db.state()) == ("newest", ([1, 2], [3, 4]))
+    listed = sql.tombstones(db.url, "memories", **options)
+    assert [(t.cause, t.purge_after) for t in listed] == [("too_old", None), ("cold", None)]

@@ -3,17 +3,20 @@
 import logging
 import math
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
-from itertools import islice
+from itertools import chain, islice
 from typing import Any, TypeAlias
 
 from ebbing.inputs.documents import changes_for, patch_of
+from ebbing.inputs.errors import shown
 from ebbing.inputs.stamps import time_for
+from ebbing.inputs.state import read_expiry_instants
 from ebbing.kernels.sweep_fields import FIELDS, Kind
 from ebbing.kernels.verdicts import Verdict
-from ebbing.sql.due import DueRows, can_narrow
+from ebbing.sql.due import Part, due_rows, is_in_none
 from ebbing.sql.json_text import dump_like, load_exactly
+from ebbing.sql.summing import can_sum_up, sum_up
 from ebbing.sql.target import Target
 from ebbing.sql.time_column import EXAMPLES, TimeColumn
 from ebbing.sql.writing import LockedRow, Writer
@@ -30,7 +33,9 @@ _ACCESS_SECONDS, _PAUSE_SECONDS = 0.25, 0.01
 class SqlBackend(Backend):
     log = logging.getLogger("ebbing.sql")
 
-    def __init__(self, target: Target) -> None:
+    def __init__(self, target: Target, to_read: Callable[[Target], list[Part]] = due_rows) -> None:
+        """`pages` yields the rows in `to_read` if the others can be summed up, and else all."""
+        self._to_read = to_read
         self.name = target.name
         self._target = target
         self._writer = Writer(target)
@@ -40,14 +45,18 @@ class SqlBackend(Backend):
 
     def pages(self) -> Iterator[RowsByField]:
         times = self._seen.setdefault("evicted_at", [])
-        for page in self._due.pages() if self._due else self._target.pages():
+        parts = [self._target.pages(part.where, first_by=part.first_by) for part in self._parts]
+        for page in chain(*parts) if parts else self._target.pages():
             times += islice(filter(None, page.get("evicted_at", ())), EXAMPLES - len(times))
             yield page
         # A wrong path would make all the rows one owner, and leave each tenant unguarded.
         self._target.documents.refuse_near_misses(required=["owner"])
 
     def unread(self) -> UnreadGroups | None:
-        return self._due.unread() if self._due else None
+        return sum_up(self._target, is_in_none(self._parts)) if self._parts else None
+
+    def guessed_owner(self) -> list[str]:
+        return self._target.guessed_owner()
 
     def rows(self, ids: Sequence[Any]) -> list[Row]:
         target, step, rows = self._target, self._target.ids.most_ids, []
@@ -60,7 +69,18 @@ class SqlBackend(Backend):
         return self._target.dialect.clock()
 
     def update(self, rows: list[Row], values: Values, before_commit: BeforeCommit) -> Spared:
-        if values.keys() <= self._target.column.keys():
+        target = self._target
+        generated = {
+            field
+            for field in values.keys() & target.column.keys()
+            if target.catalog.is_generated(target.column[field].name)
+        }
+        if "evicted_at" in generated:
+            raise ValueError("evicted_at is a generated column; it must be one that can be written")
+        values = {field: value for field, value in values.items() if field not in generated}
+        if "expires_at" in generated:  # only a restore writes it, and a restore has no hook
+            before_commit = self._refuse_lasting_expiry
+        if values.keys() <= target.column.keys():
             return self._writer.update_all(rows, self._new_columns(values), before_commit)
         return self._update_each(rows, {row["id"]: values for row in rows}, before_commit)
 
@@ -95,8 +115,23 @@ class SqlBackend(Backend):
         return counted
 
     @cached_property
-    def _due(self) -> DueRows | None:
-        return DueRows(self._target) if can_narrow(self._target) else None
+    def _parts(self) -> list[Part]:
+        parts = self._to_read(self._target)
+        return parts if parts and can_sum_up(self._target) else []
+
+    def _refuse_lasting_expiry(self, ids: list[Any]) -> None:
+        """Undo a restore that left rows expired, since the next sweep would evict them again."""
+        target = self._target
+        query = target.select.where(target.ids.among(ids))
+        rows, columns = target.as_rows(target.dialect.fetch_within(query)), target.options.columns
+        expiries = read_expiry_instants([r["expires_at"] for r in rows], columns.unit, columns.zone)
+        for row, expiry in zip(rows, expiries, strict=True):
+            if expiry <= target.options.now:
+                raise ValueError(
+                    f"the row with the id {shown(row['id'])} has expired, and restoring cannot "
+                    f"clear {columns.expires_at}, which is a generated column. To limit how long "
+                    "rows are kept, leave expires_at out of Columns and sweep with max_age_days"
+                )
 
     def _update_each(
         self, rows: list[Row], values: Mapping[Any, Values], before_commit: BeforeCommit

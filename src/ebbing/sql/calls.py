@@ -15,6 +15,7 @@ from ebbing.sql.backend import SqlBackend
 from ebbing.sql.catalog import Catalog
 from ebbing.sql.constraints import refuse_duplicate_ids
 from ebbing.sql.database import Database, connect
+from ebbing.sql.due import tombstone_rows
 from ebbing.sql.target import Target
 from ebbing.sql.triggers import refuse_refreshing_trigger
 from ebbing.sweep import by_hand
@@ -184,9 +185,10 @@ def tombstones(
         catalog = Catalog(dialect, table)
         try:
             target = _swept_table(catalog, match, options)
+            return list_tombstones(SqlBackend(target, tombstone_rows), options)
         except AbsentFields:
             target = Target(catalog, match, options, ["id", "evicted_at"])
-        return list_tombstones(SqlBackend(target), options)
+            return list_tombstones(SqlBackend(target, tombstone_rows), options)
 
 
 def record_access(

@@ -54,6 +54,9 @@ class Catalog:
             kind = kind.data_type
         return kind
 
+    def is_generated(self, name: str) -> bool:
+        return "computed" in self.described[name]
+
     def readable(self, name: str, *, is_key: bool = False) -> Expression:
         return self.dialect.readable(self.table.c[name], self.kind(name), is_key=is_key)
 

@@ -1,6 +1,7 @@
 """The caller's table as one call sees it: where its fields are, its scope, and its pages."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import reduce
 from itertools import chain
 from typing import Any
 
@@ -8,7 +9,7 @@ import sqlalchemy as sa
 
 from ebbing.inputs._records import transpose
 from ebbing.inputs.absent import AbsentFields
-from ebbing.inputs.column import to_list
+from ebbing.inputs.column import fill_nulls, to_list
 from ebbing.inputs.errors import listed, shown
 from ebbing.inputs.near_miss import mark_near_misses, near_misses_by_field
 from ebbing.inputs.tables import Records, find_fields
@@ -22,6 +23,7 @@ from ebbing.sweep._rows import as_rows
 from ebbing.sweep.backend import Row, RowsByField
 from ebbing.sweep.documents import DocumentReader
 from ebbing.sweep.options import SweepOptions
+from ebbing.sweep.owners import owner_fields
 
 PAGE_ROWS = 10_000
 _DATE_LENGTH = len("2026-01-31")
@@ -61,8 +63,8 @@ class Target:
         self._near_misses = near_misses_by_field(
             options.columns, self.column if is_judged else (), catalog.described
         )
-        keys = [column.name for column in self.ids.columns]
-        keys += [self.column["owner"].name] if "owner" in self.column else []
+        self.owner_columns = self._find_owner_columns()
+        keys = [column.name for column in self.ids.columns] + self.owner_columns
         others = chain([at.column for at in self.location.values()], *self._near_misses.values())
         self.selected = {
             name: catalog.readable(name, is_key=name in keys) for name in chain(keys, others)
@@ -80,6 +82,8 @@ class Target:
         page: dict[str, Any] = {"id": self.ids.join(stored)}
         page |= {field: stored[column.name] for field, column in self.column.items()}
         mark_near_misses(page, self._near_misses, stored, self.options.columns)
+        if self.owner_columns:
+            page["owner"] = self.owners(stored)
         if not self.json_columns:
             return page
         documents: list[dict[str, Any]] = [{} for _ in rows]
@@ -87,6 +91,12 @@ class Target:
             for document, text in zip(documents, stored[name], strict=True):
                 document[name] = parse_json(text)
         if self._is_judged:
+            if self.options.columns.owner is None:
+                # Every page gets the field, or a row would seem changed when read among others.
+                page.setdefault("owner", [None] * len(rows))
+                for name in self.owner_columns:  # a key in JSON may come before or after these
+                    for document, owner in zip(documents, stored[name], strict=True):
+                        document[name] = owner
             return page | self.documents.read(documents)
         found = find_fields(Records(documents), self.options.columns, self._in_json)
         return page | {f: to_list(found.get(f, [None] * len(rows))) for f in self._in_json}
@@ -108,11 +118,15 @@ class Target:
                 lead, last = self.column[first_by], page[first_by][-1]
                 after = [lead >= last, sa.or_(lead > last, *after)]
 
-    def page_before(self, last_id: Any, size: int, *where: Condition) -> RowsByField:
-        """Read rows from the highest id down, starting below `last_id` unless that is None."""
-        before = [] if last_id is None else [self.ids.whole < self.ids.bound(last_id)]
-        query = self.select.where(*where, *before).order_by(*[c.desc() for c in self.ids.columns])
-        return self.read(query.limit(size))
+    def owners(self, stored: Mapping[str, list[Any]]) -> list[Any]:
+        """Return each row's first value in `owner_columns` that is not null."""
+        return reduce(fill_nulls, [stored[name] for name in self.owner_columns])
+
+    def guessed_owner(self) -> list[str]:
+        """Return the columns, and the keys read so far, that stand in for an unnamed owner."""
+        return owner_fields(
+            self.options.columns, [*self.owner_columns, *self.documents.owner_fields]
+        )
 
     def instants(self, values: list[Any]) -> Floats:
         return instants_of(values, self.options.columns.unit, self.options.columns.zone)
@@ -137,6 +151,16 @@ class Target:
             IdColumns(self.catalog, names, is_composite=isinstance(columns.id, tuple)),
             {field: location for field, location in found.items() if location},
         )
+
+    def _find_owner_columns(self) -> list[str]:
+        if "owner" in self.column:
+            return [self.column["owner"].name]
+        names = self.catalog.described if self._is_judged else ()
+        return [
+            name
+            for name in owner_fields(self.options.columns, names)
+            if not isinstance(self.catalog.kind(name), sa.JSON | sa.ARRAY)
+        ]
 
     def _find(self, field: str, name: Any) -> Location | None:
         if not isinstance(name, str):

@@ -9,7 +9,6 @@ from typing import Any
 import sqlalchemy as sa
 
 from ebbing.inputs.stamps import first_example, write_time
-from ebbing.sql.dialects.base import Condition
 from ebbing.sql.target import Target
 
 # This many of a column's values are searched for one whose form can be copied.
@@ -37,14 +36,6 @@ class TimeColumn:
         if isinstance(self._kind, sa.DateTime | sa.Date):
             return "1970-01-01 00:00:00" + ("+00" if self._target.dialect.enforces_types else "")
         return "" if isinstance(self._example, str) else 0
-
-    def may_be_after(self, instant: float) -> Condition:
-        """Test for a later time, or for one in another form, which SQL cannot compare."""
-        column, value = self._column, self.value_for(instant)
-        if not isinstance(value, str):  # in SQLite, text sorts after every number
-            return sa.or_(column > value)
-        is_alike = column.like("%-%") if "-" in value else column.not_like("%-%")
-        return sa.or_(column > value, ~is_alike)
 
     @cached_property
     def _example(self) -> Any:

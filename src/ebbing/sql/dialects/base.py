@@ -49,6 +49,12 @@ class Dialect(ABC):
         finally:
             self.connection.rollback()
 
+    def fetch_groups(self, query: sa.Executable) -> list[Any]:
+        """As `fetch`, for a query that puts many rows into far fewer groups."""
+        # PostgreSQL expects as many periods as there are times, and would sort rather than hash.
+        self.set_local({"enable_sort": "off", "jit": "off", "work_mem": "64MB"})
+        return self.fetch(query)
+
     def fetch_within(self, query: sa.Executable) -> list[Any]:
         """As `fetch`, in a transaction whose triggers and hooks must see the session's settings."""
         before = self._ask_for_exact_text()
@@ -96,10 +102,18 @@ class Dialect(ABC):
         """Return ranges that an index can serve, and that cover every time up to `time`."""
 
     @abstractmethod
-    def for_each(
-        self, outer: sa.Subquery, inner: sa.Select[Any], select: sa.Select[Any], ids: list[Any]
-    ) -> sa.Select[Any]:
-        """Run `inner`, a narrowed `select` whose id columns are `ids`, for each row of `outer`."""
+    def exact_keys(self, column: Expression, kind: Any) -> list[Expression]:
+        """Return what to group by so that a column's values stay apart, whatever their case."""
+
+    @abstractmethod
+    def by_storage(
+        self, column: Expression, kind: Any, *, text: Expression, other: Expression
+    ) -> Expression:
+        """Select `text` where a column holds text, and `other` where it does not."""
+
+    @abstractmethod
+    def floor(self, number: Expression) -> Expression:
+        """Round down. Numbers below zero need only stay below zero."""
 
     @abstractmethod
     def indexes(self, table: TableName) -> Iterator[TableIndex]:

@@ -8,7 +8,7 @@ from typing import Any
 from uuid import UUID
 
 import sqlalchemy as sa
-from sqlalchemy.dialects.postgresql import JSONB
+from sqlalchemy.dialects.postgresql import CITEXT, JSONB
 
 from ebbing.inputs.times import read_now
 from ebbing.sql.dialects.base import Condition, Dialect, Expression, Raw, TableIndex, TableName
@@ -113,11 +113,16 @@ class Postgresql(Dialect):
     def may_be_by(self, column: Expression, time: Any) -> list[Condition]:
         return [column <= time]
 
-    def for_each(
-        self, outer: sa.Subquery, inner: sa.Select[Any], select: sa.Select[Any], ids: list[Any]
-    ) -> sa.Select[Any]:
-        chosen = inner.lateral()
-        return sa.select(chosen).select_from(outer.join(chosen, sa.true()))
+    def exact_keys(self, column: Expression, kind: Any) -> list[Expression]:
+        return [column, sa.cast(column, sa.Text)] if isinstance(kind, CITEXT) else [column]
+
+    def by_storage(
+        self, column: Expression, kind: Any, *, text: Expression, other: Expression
+    ) -> Expression:
+        return text if isinstance(kind, sa.String) else other
+
+    def floor(self, number: Expression) -> Expression:
+        return sa.func.floor(number)
 
     def indexes(self, table: TableName) -> Iterator[TableIndex]:
         partial_or_unordered = {"postgresql_where", "postgresql_using"}

@@ -125,11 +125,17 @@ class Sqlite(Dialect):
         # These are epoch numbers kept as text, and any ISO dates among them sort later.
         return [column <= time, (column > time) & column.like("%-%")]
 
-    def for_each(
-        self, outer: sa.Subquery, inner: sa.Select[Any], select: sa.Select[Any], ids: list[Any]
-    ) -> sa.Select[Any]:
-        is_chosen = (sa.tuple_(*ids) if ids[1:] else ids[0]).in_(inner.with_only_columns(*ids))
-        return select.select_from(outer.join(ids[0].table, is_chosen))
+    def exact_keys(self, column: Expression, kind: Any) -> list[Expression]:
+        # The plus keeps the planner off an index, through which a scan of every row is slower.
+        return [sa.collate(self.readable(column, kind, is_key=True), "BINARY")]
+
+    def by_storage(
+        self, column: Expression, kind: Any, *, text: Expression, other: Expression
+    ) -> Expression:
+        return sa.case((column >= "", text), else_=other)  # text sorts after every number
+
+    def floor(self, number: Expression) -> Expression:
+        return sa.cast(number + 1, sa.Integer) - 1  # not every build has floor()
 
     def indexes(self, table: TableName) -> Iterator[TableIndex]:
         query = sa.text(_INDEXES).bindparams(name=table.name, schema=table.schema or "main")
