@@ -3,7 +3,7 @@
 import logging
 import math
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import chain, islice
 from typing import Any, TypeAlias
@@ -12,6 +12,7 @@ from ebbing.inputs.documents import changes_for, patch_of
 from ebbing.inputs.errors import shown
 from ebbing.inputs.stamps import time_for
 from ebbing.inputs.state import read_expiry_instants
+from ebbing.inputs.unreadable import parse_json
 from ebbing.kernels.sweep_fields import FIELDS, Kind
 from ebbing.kernels.verdicts import Verdict
 from ebbing.sql.due import Part, due_rows, is_in_none
@@ -28,6 +29,7 @@ Values: TypeAlias = Mapping[str, float | None]
 
 # An access to a row that is locked, or was just changed, is tried again for this long.
 _ACCESS_SECONDS, _PAUSE_SECONDS = 0.25, 0.01
+_DIGITS_ALIKE = str.maketrans("123456789", "0" * 9)
 
 
 class SqlBackend(Backend):
@@ -40,6 +42,7 @@ class SqlBackend(Backend):
         self._target = target
         self._writer = Writer(target)
         self._time_columns: dict[str, TimeColumn] = {}
+        self._json_times: dict[Hashable, Any] = {}
         # Times that were read anyway. Asking a mostly null column for examples could take a scan.
         self._seen: dict[str, list[Any]] = {}
 
@@ -139,6 +142,7 @@ class SqlBackend(Backend):
         """Give each row the values under its id."""
         # This may run a query of its own, so it must come before the write's transaction.
         new_columns = {id: self._new_columns(each) for id, each in values.items()}
+        self._json_times.clear()
 
         def new_values(locked: LockedRow) -> dict[str, Any] | None:
             id = locked.row["id"]
@@ -172,6 +176,19 @@ class SqlBackend(Backend):
         document = stored | {name: load_exactly(stored[name]) for name in target.json_columns}
         for field, value in new.items():
             if value is not None and FIELDS[field] is Kind.TIME:
-                new[field] = time_for(value, document, columns, field)
+                new[field] = self._json_time(value, locked, field)
         patch = patch_of(document, changes_for(document, columns, new))
         return {name: dump_like(value, stored[name]) for name, value in patch.items()}
+
+    def _json_time(self, instant: float, locked: LockedRow, field: str) -> Any:
+        """Write a time as the row's own are written. That is slow, so it is done once a form."""
+        forms = [_form_of(locked.row.get(each)) for each in (field, "updated_at", "created_at")]
+        if (key := (instant, field, *forms)) not in self._json_times:
+            target, stored = self._target, locked.stored
+            document = stored | {name: parse_json(stored[name]) for name in target.json_columns}
+            self._json_times[key] = time_for(instant, document, target.options.columns, field)
+        return self._json_times[key]
+
+
+def _form_of(time: Any) -> Hashable:
+    return time.translate(_DIGITS_ALIKE) if isinstance(time, str) else (type(time), bool(time))

@@ -1,34 +1,49 @@
 """Reads and rewrites a column's JSON without rounding its numbers, as `float` would."""
 
 import json
+from dataclasses import dataclass
 from typing import Any
 
 
-class _Number(float):
-    """A number that remembers how it was written, such as 1.10 or 0.12345678901234567890."""
+@dataclass
+class _Number:
+    """A number that a float would write differently, such as 1.10 or 0.12345678901234567890."""
 
-    def __init__(self, text: str) -> None:
-        self.text = text
+    text: str
+
+
+def _read_number(text: str) -> float | _Number:
+    number = float(text)
+    return number if repr(number) == text else _Number(text)
+
+
+_DECODER = json.JSONDecoder(parse_float=_read_number)
+_ENCODERS = {
+    in_ascii: json.JSONEncoder(ensure_ascii=in_ascii, separators=(",", ":"))
+    for in_ascii in (False, True)
+}
 
 
 def load_exactly(stored: str | bytes | None) -> Any:
     """Return what a column holds. Text that is not JSON is a ValueError."""
-    if not isinstance(stored, str | bytes):
-        return stored
-    return json.loads(stored.strip() or "null", parse_float=_Number)
+    text = stored.decode() if isinstance(stored, bytes) else stored
+    return _DECODER.decode(text.strip() or "null") if isinstance(text, str) else text
 
 
 def dump_like(value: Any, stored: str | bytes | None) -> str | bytes:
     """Return JSON to replace `stored`: as bytes if that was bytes, and in ASCII if that was."""
-    encoder = json.JSONEncoder(ensure_ascii=not stored or stored.isascii())
+    encode = _ENCODERS[not stored or stored.isascii()].encode
 
     def dump(value: Any) -> str:
         if isinstance(value, dict):
-            pairs = [f"{encoder.encode(key)}:{dump(each)}" for key, each in value.items()]
-            return "{" + ",".join(pairs) + "}"
+            return "{" + ",".join([f"{encode(k)}:{dump(each)}" for k, each in value.items()]) + "}"
         if isinstance(value, list):
             return "[" + ",".join(map(dump, value)) + "]"
-        return value.text if isinstance(value, _Number) else encoder.encode(value)
+        return value.text if isinstance(value, _Number) else encode(value)
 
-    encoded = dump(value).encode(errors="backslashreplace")  # a lone surrogate stays an escape
+    try:
+        text = encode(value)
+    except TypeError:  # it holds a `_Number`, which only the slow way can write
+        text = dump(value)
+    encoded = text.encode(errors="backslashreplace")  # a lone surrogate stays an escape
     return encoded if isinstance(stored, bytes) else encoded.decode()
