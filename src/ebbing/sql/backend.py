@@ -3,7 +3,7 @@
 import logging
 import math
 import time
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import chain, islice
 from typing import Any, TypeAlias
@@ -42,7 +42,7 @@ class SqlBackend(Backend):
         self._target = target
         self._writer = Writer(target)
         self._time_columns: dict[str, TimeColumn] = {}
-        self._json_times: dict[Hashable, Any] = {}
+        self._json_times: dict[object, Any] = {}
         # Times that were read anyway. Asking a mostly null column for examples could take a scan.
         self._seen: dict[str, list[Any]] = {}
 
@@ -190,5 +190,5 @@ class SqlBackend(Backend):
         return self._json_times[key]
 
 
-def _form_of(time: Any) -> Hashable:
+def _form_of(time: Any) -> object:
     return time.translate(_DIGITS_ALIKE) if isinstance(time, str) else (type(time), bool(time))

@@ -39,7 +39,7 @@ def sum_up(target: Target, where: Condition) -> UnreadGroups:
     catalog, dialect = target.catalog, target.dialect
     evicted_at = target.column.get("evicted_at")
     names = target.owner_columns + ([] if evicted_at is None else [evicted_at.name])
-    keys = [key for n in names for key in dialect.exact_keys(catalog.table.c[n], catalog.kind(n))]
+    keys = [key for name in target.owner_columns for key in _exact_keys(target, name)]
     shown = [target.selected[name] for name in names]
     uses = _uses(target)
     for time, kind in uses:
@@ -48,6 +48,8 @@ def sum_up(target: Target, where: Condition) -> UnreadGroups:
         ]
         if target.options.idle_days is not None:
             keys.append(_period(target, time, kind, target.options.idle_days))
+    if evicted_at is not None:
+        keys += _exact_keys(target, evicted_at.name)
     if target.options.writes_are_uses:
         # Only Python can tell an eviction's own write, or the later of two unlike times.
         doubts: list[Condition] = [] if evicted_at is None else [evicted_at.is_not(None)]
@@ -68,6 +70,10 @@ def sum_up(target: Target, where: Condition) -> UnreadGroups:
     )
 
 
+def _exact_keys(target: Target, name: str) -> list[Expression]:
+    return target.dialect.exact_keys(target.catalog.table.c[name], target.catalog.kind(name))
+
+
 def _use_fields(target: Target) -> tuple[str, ...]:
     return ("updated_at", "created_at") if target.options.writes_are_uses else ("last_accessed_at",)
 
@@ -80,7 +86,9 @@ def _uses(target: Target) -> list[tuple[Expression, Any]]:
     if len(times) > 1 and repr(kinds[0]) == repr(kinds[1]):
         updated, created = times
         updated_form, created_form = (
-            target.dialect.by_storage(time, kinds[0], text=_form_of_text(time), other=sa.literal(""))
+            target.dialect.by_storage(
+                time, kinds[0], text=_form_of_text(time), other=sa.literal("")
+            )
             for time in times
         )
         is_not_later = (updated_form == created_form) & (created <= updated)

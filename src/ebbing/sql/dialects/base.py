@@ -113,7 +113,7 @@ class Dialect(ABC):
 
     @abstractmethod
     def floor(self, number: Expression) -> Expression:
-        """Round down. Numbers below zero need only stay below zero."""
+        """Round down, for grouping. Negative numbers need only stay negative, and null may be 0."""
 
     @abstractmethod
     def indexes(self, table: TableName) -> Iterator[TableIndex]:

@@ -135,7 +135,8 @@ class Sqlite(Dialect):
         return sa.case((column >= "", text), else_=other)  # text sorts after every number
 
     def floor(self, number: Expression) -> Expression:
-        return sa.cast(number + 1, sa.Integer) - 1  # not every build has floor()
+        # Not every build has floor(), and SQLite sorts fastest by integers with no nulls.
+        return sa.func.coalesce(sa.cast(number + 1, sa.Integer) - 1, 0)
 
     def indexes(self, table: TableName) -> Iterator[TableIndex]:
         query = sa.text(_INDEXES).bindparams(name=table.name, schema=table.schema or "main")
