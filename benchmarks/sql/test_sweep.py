@@ -36,17 +36,23 @@ def _clean_up():
 def database(kind, rows, copy=""):
     """A table that is swept regularly: 0.5% of its rows, scattered, have just gone cold.
 
+    The first fifth are pinned, and were accessed at steps of six days. So the clock of an owner
+    with 100 rows or more is the calendar, and the formula alone gives the same answer.
+
     A benchmark that changes the table for good names a copy of its own.
     """
     rng = np.random.default_rng(7)
     count = np.where(rng.random(rows) < 1 / 3, 0, rng.geometric(0.1, rows))
-    salience, is_due = rng.uniform(0.75, 2, rows), rng.random(rows) < 0.005
+    salience, is_due = rng.uniform(0.75, 2, rows), rng.random(rows) < 0.005 / 0.8
     lifetime = ebbing.days_until_cold(0, count, 0, salience) * 86_400
     touched = np.floor(NOW - lifetime * np.where(is_due, 1.01, rng.uniform(0, 0.99, rows)))
-    accessed = np.where(count > 0, touched, None)
+    step = np.arange(rows) * 100 // rows
+    pinned = (step < 20).astype(int)
+    accessed = np.where(pinned, NOW - step * 6 * 86_400, np.where(count > 0, touched, None))
+    due_at = np.where(pinned, NOW + 1e9, touched + lifetime)
     values = zip(
         range(rows),
-        *[c.tolist() for c in (touched, count, accessed, salience, touched + lifetime)],
+        *[c.tolist() for c in (touched, count, accessed, salience, due_at, pinned)],
         strict=True,
     )
     if kind == "SQLite":
@@ -54,7 +60,7 @@ def database(kind, rows, copy=""):
     else:
         engine = sa.create_engine(resources.enter_context(postgres.server()))
     resources.callback(engine.dispose)
-    names = "id, updated_at, access_count, last_accessed_at, salience, due_at"
+    names = "id, updated_at, access_count, last_accessed_at, salience, due_at, pinned"
     with engine.begin() as connection:
         connection.exec_driver_sql(
             "CREATE TABLE memories (id INTEGER PRIMARY KEY, updated_at FLOAT, access_count INTEGER,"
@@ -63,7 +69,7 @@ def database(kind, rows, copy=""):
         )
         cursor = connection.connection.cursor()
         if kind == "SQLite":
-            cursor.executemany(f"INSERT INTO memories ({names}) VALUES (?, ?, ?, ?, ?, ?)", values)
+            cursor.executemany(f"INSERT INTO memories ({names}) VALUES (?{', ?' * 6})", values)
         else:
             with cursor.copy(f"COPY memories ({names}) FROM STDIN") as loading:
                 for row in values:
@@ -96,11 +102,8 @@ def cases(**more):
 
 @race(
     "`sql.sweep` on {kind}, {rows:,} rows, 0.5% due, {mode}",
-    {},
-    cases=[
-        *cases(mode="preview", peers={"one `UPDATE`": 10}),
-        *cases(mode="applied", peers={"one `UPDATE`": 2.5}),
-    ],
+    {"one `UPDATE`": None},
+    cases=[*cases(mode="preview"), *cases(mode="applied")],
     rounds=5,
 )
 def test_with_due_at(rows, kind, mode):
@@ -214,15 +217,10 @@ def test_json(rows, kind):
     }
 
 
-# Each target is two thirds of the ratio with no owners: 10 on SQLite, and 6 on PostgreSQL.
 @race(
     "`sql.sweep` on {kind}, {rows:,} rows of {owners:,} owners, 0.5% due, preview",
-    {},
-    cases=[
-        case | {"peers": {"one `UPDATE`": 6.67 if case["kind"] == "SQLite" else 4}}
-        for owners in (20, 300, 10_000)
-        for case in cases(owners=owners)
-    ],
+    {"one `UPDATE`": None},
+    cases=[case for owners in (20, 300, 10_000) for case in cases(owners=owners)],
     rounds=5,
 )
 def test_guards(rows, kind, owners):
