@@ -42,7 +42,11 @@ def test_each_driver_sweeps_spares_restores_and_records(db, driver):
     with db.engine.begin() as application:
         application.execute(sa.text("UPDATE memories SET tier = tier WHERE id = 2"))
         plan = sql.sweep(
-            url, "memories", apply=True, columns=Columns(due_at="due_at", owner="tier")
+            url,
+            "memories",
+            apply=True,
+            idle_days=None,
+            columns=Columns(due_at="due_at", owner="tier"),
         )
     assert (list(plan.evict), list(plan.purge)) == ([1], [3])
     assert [plan.explain(id).cause for id in plan.spared] == ["locked", "needed"]
@@ -119,7 +123,7 @@ def test_sweeps_behind_pgbouncer_in_transaction_mode(db, pgbouncer):
     own_engine = sa.create_engine(pgbouncer, poolclass=sa.NullPool)
     for night, database in enumerate([pgbouncer, pgbouncer, own_engine, own_engine]):
         db.insert([[row, tombstone][id % 2](20 * night + id) for id in range(20)])
-        plan = sql.sweep(database, "memories", apply=True, max_evict_fraction=1)
+        plan = sql.sweep(database, "memories", apply=True, max_evict_fraction=1, idle_days=None)
         assert (len(plan.evict), len(plan.purge)) == (10, 10)
 
 

@@ -8,6 +8,7 @@ import pytest
 import ebbing
 from ebbing import Columns, sql
 from tests.sql.tables import START, ago, row
+from tests.sql.test_drivers import url_for
 from tests.sql.test_sweep import TIME_FORMS
 
 pytestmark = pytest.mark.one_level
@@ -53,9 +54,18 @@ def test_a_sweep_with_due_at_is_plan_sweep_of_the_same_rows(db, form, uses):
     stored = [each._asdict() for each in db.run("SELECT * FROM memories")]
     accessed = "last_accessed_at" if uses == "accesses" else None
     columns = Columns(due_at="due_at", last_accessed_at=accessed, **options)
-    for idle_days in (7, 2.5, 0.5, None):
+    for idle_days, driver in (
+        (7, "psycopg2"),
+        (2.5, "pg8000"),
+        (0.5, "psycopg"),
+        (None, "psycopg"),
+    ):
+        url = db.url if db.is_sqlite else url_for(db, f"postgresql+{driver}")
         given = {"now": START, "columns": columns, "idle_days": idle_days}
-        plan, expected = sql.sweep(db.engine, "memories", **given), ebbing.plan_sweep(stored, **given)
+        plan, expected = (
+            sql.sweep(url, "memories", **given),
+            ebbing.plan_sweep(stored, **given),
+        )
         assert (plan.counts["read"] < len(rows)) == (idle_days != 0.5)
         for name in ("evict", "purge", "held"):
             assert sorted(getattr(plan, name)) == sorted(getattr(expected, name))
@@ -69,7 +79,10 @@ def test_a_sweep_with_due_at_is_plan_sweep_of_the_same_rows(db, form, uses):
 
 def test_tombstones_wait_on_a_clock_that_unread_rows_keep(db, caplog):
     used = [row(id, last_accessed_at=ago(id), tenant="daily") for id in range(1, 100)]
-    gone = [row(100, evicted_at=ago(10), tenant="daily"), row(101, evicted_at=ago(9), tenant="away")]
+    gone = [
+        row(100, evicted_at=ago(10), tenant="daily"),
+        row(101, evicted_at=ago(9), tenant="away"),
+    ]
     db.create(used + gone, more=", tenant TEXT")
     with caplog.at_level("DEBUG", "ebbing.sql"):
         listed = sql.tombstones(db.url, "memories", now=START)

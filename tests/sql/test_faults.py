@@ -27,10 +27,11 @@ KINDS = [
 ]
 ROWS = [KINDS[id % 5](id) for id in range(1500)]
 END_STATE = [id for id in range(1500) if id % 5 > 1], list(range(0, 1500, 5))
+RELEASED = {"max_evict_fraction": 1, "idle_days": None}
 
 
 def sweep(database, **options):
-    return sql.sweep(database, "memories", apply=True, max_evict_fraction=1, **options)
+    return sql.sweep(database, "memories", apply=True, **RELEASED | options)
 
 
 @pytest.fixture
@@ -49,7 +50,8 @@ for event in ("before_cursor_execute", "after_cursor_execute", "commit"):
     sa.event.listen(engine, event, step)
 def forget_files(ids, connection):
     connection.execute(sa.text("DELETE FROM files WHERE id = :id"), [{"id": id} for id in ids])
-ebbing.sql.sweep(engine, "memories", apply=True, max_evict_fraction=1, on_purge=forget_files)
+released = {"max_evict_fraction": 1, "idle_days": None}
+ebbing.sql.sweep(engine, "memories", apply=True, **released, on_purge=forget_files)
 """
 
 

@@ -14,7 +14,7 @@ pytestmark = pytest.mark.one_level
 ROWS = [row(1), row(2), tombstone(3), tombstone(4), row(5, pinned=True)]
 BEFORE, EVICTED, SWEPT = ([1, 2, 5], [3, 4]), ([5], [1, 2, 3, 4]), ([5], [1, 2])
 WRITING = (
-    *[str(Path(sweep.__file__).with_name(name)) for name in ("run", "apply", "tombstones")],
+    *[str(Path(sweep.__file__).with_name(name)) for name in ("run", "apply", "by_hand")],
     *[
         str(Path(sql.__file__).parent / name)
         for name in ("calls", "backend", "writing", "database", "dialects")

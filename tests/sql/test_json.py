@@ -28,7 +28,7 @@ FIELDS = "updated_at created_at last_accessed_at access_count salience pinned ti
 
 def inside(prefix, columns=Columns(), **more):
     """Move every field but the id under a path."""
-    named = [*FIELDS.split(), "expires_at", "due_at", "owner"]
+    named = [*FIELDS.split(), "expires_at", "due_at", "owner", "subject"]
     paths = {f: f"{prefix}.{getattr(columns, f)}" for f in named if getattr(columns, f)}
     return dataclasses.replace(columns, **paths | more)
 
@@ -85,8 +85,14 @@ class JsonPlace:
     def restore(self, ids, columns=Columns(), **options):
         return sql.restore(self.db.engine, "m", ids, columns=inside("doc.meta", columns), **options)
 
-    def explain(self, id, **options):
-        return sql.explain(self.db.engine, "m", id, columns=inside("doc.meta"), **options)
+    def evict(self, ids, columns=Columns(), **options):
+        return sql.evict(self.db.engine, "m", ids, columns=inside("doc.meta", columns), **options)
+
+    def explain(self, id, columns=Columns(), **options):
+        return sql.explain(self.db.engine, "m", id, columns=inside("doc.meta", columns), **options)
+
+    def tombstones(self, columns=Columns(), **options):
+        return sql.tombstones(self.db.engine, "m", columns=inside("doc.meta", columns), **options)
 
     def record_access(self, ids, **options):
         return sql.record_access(self.db.engine, "m", ids, columns=inside("doc.meta"), **options)
@@ -153,7 +159,9 @@ def test_a_near_miss_on_the_last_page_stops_the_sweep_before_any_write(place, mo
 @pytest.mark.parametrize("value", ["acme", 7, True])
 def test_match_takes_a_path(place, value):
     place.put([row(1, user=value), row(2, user="other"), row(3)])
-    assert list(place.sweep(apply=True, match={"doc.meta.user": value}).evict) == [1]
+    assert list(place.sweep(apply=True, idle_days=None, match={"doc.meta.user": value}).evict) == [
+        1
+    ]
 
 
 @pytest.mark.parametrize(
@@ -181,11 +189,12 @@ def test_ids_with_parts(db, monkeypatch, due_at):
     db.run("CREATE TABLE notes (p TEXT, i INT, FOREIGN KEY (p, i) REFERENCES memories)")
     db.run("INSERT INTO notes VALUES ('p0', 1)")
     columns = Columns(id=("prefix", "id"), owner="team", due_at=due_at)
-    plan = sql.sweep(db.url, "memories", apply=True, columns=columns)
+    options = {"columns": columns, "idle_days": None, "max_evict_fraction": 1}
+    plan = sql.sweep(db.url, "memories", apply=True, **options)
     assert set(plan.evict) == {(f"p{n // 2}", n % 2) for n in range(0, 3300, 3)}
     assert (len(plan.purge), list(plan.spared), len(db.ids())) == (1099, [("p0", 1)], 2201)
     assert plan.explain(("p0", 0)).cause == "cold"
-    assert sql.explain(db.url, "memories", ("p0", "0"), columns=columns).eviction.cause == "cold"
+    assert sql.explain(db.url, "memories", ("p0", "0"), **options).eviction.cause == "cold"
     assert list(sql.restore(db.url, "memories", ("p0", 0), columns=columns)) == [("p0", 0)]
     assert len(sql.restore(db.url, "memories", plan.evict, columns=columns)) == 1099
     assert len(sql.record_access(db.url, "memories", plan.evict, columns=columns)) == 1100
@@ -272,9 +281,11 @@ def test_an_edit_to_another_key_just_before_the_write_is_kept(place):
     assert (list(place.sweep(apply=True).evict), place.get(1, "colour")) == ([1], "red")
 
 
-def test_a_near_miss_stops_neither_explain_nor_restore(place):
+def test_a_near_miss_stops_explain_as_it_does_the_sweep_but_no_listing_or_restore(place):
     place.put([row(1, is_pinned=True), tombstone(2, is_pinned=True)])
-    assert "is_pinned" in place.explain(1).reason
+    with pytest.raises(ValueError, match="is_pinned"):
+        place.explain(1)
+    assert [each.id for each in place.tombstones()] == [2]
     assert list(place.restore(2)) == [2]
 
 

@@ -15,7 +15,9 @@ pytestmark = [pytest.mark.one_level, pytest.mark.parametrize("db", ["postgresql"
 
 
 def sweep(database, **options):
-    return sql.sweep(database, "memories", apply=True, max_evict_fraction=1, **options)
+    return sql.sweep(
+        database, "memories", apply=True, max_evict_fraction=1, idle_days=None, **options
+    )
 
 
 def test_rows_that_an_idle_transaction_holds_are_spared_and_it_then_commits(db):
@@ -107,7 +109,7 @@ def test_restoring_waits_a_while_for_a_lock_and_then_says_so(db, monkeypatch):
     with db.engine.connect() as application:
         application.execute(sa.text("UPDATE memories SET tier = tier"))
         with monkeypatch.context() as patch:
-            patch.setattr("ebbing.sweep.tombstones._TRIES", 2)
+            patch.setattr("ebbing.sweep.by_hand._TRIES", 2)
             with pytest.raises(TimeoutError, match="id 1 is locked"):
                 sql.restore(db.url, "memories", [1])
         monkeypatch.setattr("time.sleep", lambda _: application.commit())

@@ -74,7 +74,7 @@ def test_declared_types_apply_to_ids_and_to_match(db):
     with db.engine.begin() as connection:
         connection.execute(table.insert().values(id=key, plan=plan.PAID, updated_at=ago(99)))
     options = {"match": {"plan": plan.PAID}, "columns": Columns(**FEW)}
-    assert len(sql.sweep(db.engine, table, apply=True, **options).evict) == 1
+    assert len(sql.sweep(db.engine, table, apply=True, idle_days=None, **options).evict) == 1
     assert len(sql.restore(db.engine, table, [key], **options)) == 1
 
 
@@ -86,7 +86,9 @@ def test_text_from_a_command_line_matches_numbers_and_flags(db):
         more=f", tenant {kind}",
     )
     match = {"tenant": "7", "pinned": "false"}
-    assert sql.sweep(db.url, "memories", apply=True, match=match).evict.tolist() == [1]
+    assert sql.sweep(
+        db.url, "memories", apply=True, idle_days=None, match=match
+    ).evict.tolist() == [1]
     assert sql.restore(db.url, "memories", ["1"]).tolist() == [1]
 
 

@@ -127,7 +127,7 @@ def test_names_and_values_stay_names_and_values(db):
         pinned=pin, **dict.fromkeys(["access_count", "last_accessed_at", "salience", "tier"])
     )
     options = {"match": {owner: tenant}, "columns": columns}
-    assert sql.sweep(db.url, name, apply=True, **options).evict.tolist() == [key]
+    assert sql.sweep(db.url, name, apply=True, idle_days=None, **options).evict.tolist() == [key]
     assert sql.restore(db.url, table, [key, "other"], **options).tolist() == [key]
 
 
@@ -151,21 +151,21 @@ def test_two_tenants_with_the_same_ids(db):
     with pytest.raises(ValueError, match="more than one row"):
         sql.restore(db.url, "memories", [2])
     other = db.run("SELECT * FROM memories WHERE tenant = 8 ORDER BY id")
-    plan = sql.sweep(db.url, "memories", apply=True, match={"tenant": np.int64(7)})
+    plan = sql.sweep(db.url, "memories", apply=True, idle_days=None, match={"tenant": np.int64(7)})
     assert (plan.evict.tolist(), plan.purge.tolist()) == ([1], [2])
     assert sql.restore(db.url, "memories", [1, 2], match={"tenant": 7}).tolist() == [1]
     assert db.run("SELECT * FROM memories WHERE tenant = 8 ORDER BY id") == other
 
 
 @pytest.mark.parametrize(
-    ("later", "tier", "braked"), [(30, "episodic", False), (29, "episodic", True), (99, "x", True)]
+    ("later", "tier", "braked"), [(30, "episodic", False), (29, "episodic", True), (99, "x", False)]
 )
 def test_rows_that_are_not_due_still_count_for_the_brake(db, small_batches, later, tier, braked):
     db.create(
         [row(id, due_at=ago(1)) for id in range(30)]
         + [row(100 + n, 1, due_at=ago(-9), tier=tier) for n in range(later)]
     )
-    plan = sql.sweep(db.url, "memories", columns=DUE)
+    plan = sql.sweep(db.url, "memories", columns=DUE, idle_days=None)
     assert (plan.braked, plan.counts["read"]) == (braked, 30)
 
 
