@@ -52,7 +52,8 @@ def test_an_age_is_the_time_that_followed_the_owner_s_accesses_closely(rng, idle
         if not row["evicted_at"]:
             since = found.explanation.days_since_access
             is_recent = min(found.explanation.age_days, math.inf if since is None else since) < 7
-            assert (found.cause == "cold") == (found.explanation.cold and not is_recent)
+            is_cold = found.cause in {"cold", "owner_away"}
+            assert is_cold == (found.explanation.cold and not is_recent)
 
 
 def test_for_an_owner_who_is_active_every_week_it_is_the_calendar():

@@ -20,6 +20,7 @@ class Verdict(Enum):
     WARM = Meaning("keep", "not cold", live=True)
     RECENT = Meaning("keep", "updated or accessed within protect_days", live=True)
     UNSEEN = Meaning("keep", "used within protect_days on its owner's clock", live=True)
+    OWNER_AWAY = Meaning("keep", "due to drain, but its owner's clock stands still", live=True)
     NEWEST = Meaning("keep", "it replaces an older row of its subject", live=True)
     NEWEST_TOMBSTONE = Meaning("keep", "it replaces an older row of its subject")
     NOT_DUE = Meaning("keep", "not due", live=True)

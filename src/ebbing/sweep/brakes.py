@@ -12,7 +12,7 @@ from ebbing.sweep import groups
 from ebbing.sweep.aging import score_rows
 from ebbing.sweep.census import FEW_ROWS, count_by_owner
 from ebbing.sweep.clocks import Clocks
-from ebbing.sweep.ledger import Ledger
+from ebbing.sweep.ledger import Ledger, LedgerPage, Positions
 from ebbing.sweep.options import SweepOptions
 
 # The share of its rows that a braked owner loses for each day of its clock.
@@ -99,9 +99,10 @@ class Brakes:
         cold = score_rows(ledger, groups.EVICTED_BY_CLOCK, self._is_held, clocks, self._options)
         waits = cold.colder_rows >= allowed[cold.owners]
         for page, rows in ledger.choose(groups.EVICTED_BY_CLOCK, self._is_held, waits):
-            page.hold(rows)
+            _postpone(page, rows, clocks, Verdict.OWNER_AWAY)
         for page, rows in ledger.find(groups.PURGED_BY_CLOCK, self._is_held):
-            page.hold(rows)
+            _postpone(page, rows, clocks, Verdict.WAITING)
+        self._is_held &= clocks.is_running
 
     def _days_since_eviction(self, ledger: Ledger) -> Floats:
         """Return the age of each owner's newest tombstone, not counting expired ones."""
@@ -126,3 +127,10 @@ class Brakes:
             return Hold(owner, "purges", lost, count["rows"], "short_wait")
         cause = "expiries" if 2 * count["expiries"] > lost else cause
         return Hold(owner, "evictions", lost, count["rows"], cause)
+
+
+def _postpone(page: LedgerPage, rows: Positions, clocks: Clocks, if_away: Verdict) -> None:
+    """Hold rows, but simply keep those of an owner who is away, or it would be braked for good."""
+    is_running = clocks.is_running[page.owners_of(rows)]
+    page.hold(rows[is_running])
+    page.overrule(rows[~is_running], if_away)
