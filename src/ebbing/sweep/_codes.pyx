@@ -1,6 +1,6 @@
-"""Counts and finds bytes. NumPy would widen each to 64 bits first."""
+"""Counts verdicts and picks rows. NumPy would widen each byte to 64 bits first."""
 
-from libc.stdint cimport int32_t, int64_t, uint8_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 from libc.string cimport memset
 
 import numpy as np
@@ -18,33 +18,39 @@ def count_codes(const uint8_t[::1] codes, /):
     return {i: counts[0][i] for i in range(256) if counts[0][i]}
 
 
-def rows_with(const uint8_t[::1] codes, wanted, Py_ssize_t limit, /):
-    cdef uint8_t[256] is_wanted
-    cdef Py_ssize_t row = 0, found = 0
-    memset(is_wanted, 0, sizeof(is_wanted))
-    for code in wanted:
-        is_wanted[<uint8_t>code] = 1
-    result = np.empty(limit, np.intp)
-    cdef Py_ssize_t[::1] rows = result
-    while row < codes.shape[0] and found < limit:
-        rows[found] = row  # the next row overwrites an unwanted one, which saves a branch
-        found += is_wanted[codes[row]]
-        row += 1
-    return result[:found]
-
-
 def add_by_owner(
-    const uint8_t[::1] codes, const int32_t[::1] owners, const int64_t[:, ::1] by_code,
+    const uint8_t[::1] codes, const int32_t[::1] owners, const uint8_t[:, ::1] by_code,
     int64_t[:, ::1] totals, /,
 ):
-    cdef Py_ssize_t i, j, width = totals.shape[1]
-    cdef const int64_t* amounts
-    cdef int64_t* total
-    if len(codes) != len(owners) or by_code.shape[0] != 256 or by_code.shape[1] != width:
+    """Add each row's flags in `by_code`, of which there are 8, to its owner's totals."""
+    cdef Py_ssize_t i, j, owner
+    cdef uint64_t word
+    if len(codes) != len(owners) or by_code.size != 256 * 8 or totals.shape[1] != 8:
         raise ValueError("the arrays do not fit each other")
+    # One addition serves eight counters of a byte each, which are emptied before any overflows.
+    cdef const uint64_t[::1] flags = np.asarray(by_code).view(np.uint64).ravel()
+    recent = np.zeros(totals.shape[0], np.uint64)
+    cdef uint64_t[::1] counters = recent
     for i in range(codes.shape[0]):
-        if not 0 <= owners[i] < totals.shape[0]:
-            raise IndexError(owners[i])
-        amounts, total = &by_code[codes[i], 0], &totals[owners[i], 0]
-        for j in range(width):
-            total[j] += amounts[j]
+        owner = owners[i]
+        if not 0 <= owner < totals.shape[0]:
+            raise IndexError(owner)
+        word = counters[owner] + flags[codes[i]]
+        if word & 0x8080808080808080ULL:
+            for j in range(8):
+                totals[owner, j] += (<uint8_t*>&word)[j]
+            word = 0
+        counters[owner] = word
+    np.asarray(totals)[:] += recent.view(np.uint8).reshape(-1, 8)
+
+
+def rows_of_owners(
+    const Py_ssize_t[::1] rows, const int32_t[::1] owners, const uint8_t[::1] is_wanted, /
+):
+    cdef Py_ssize_t i, found = 0
+    result = np.empty(rows.shape[0], np.intp)
+    cdef Py_ssize_t[::1] chosen = result
+    for i in range(rows.shape[0]):
+        chosen[found] = rows[i]
+        found += is_wanted[0 if owners is None else owners[rows[i]]]
+    return result[:found]

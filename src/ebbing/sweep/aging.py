@@ -13,8 +13,9 @@ from ebbing.kernels.sweep_fields import ScoreArguments
 from ebbing.kernels.verdicts import CODES, Verdict
 from ebbing.retention.score import retention_score
 from ebbing.sweep import groups
+from ebbing.sweep._uses import rows_older_than
 from ebbing.sweep.classify import verdicts_at_ages
-from ebbing.sweep.clocks import Clocks, OwnerNumbers
+from ebbing.sweep.clocks import Clocks, OwnerNumbers, by_owner
 from ebbing.sweep.ledger import Evidence, Ledger, Positions
 from ebbing.sweep.options import SweepOptions
 
@@ -34,9 +35,8 @@ def apply_clocks(ledger: Ledger, clocks: Clocks, options: SweepOptions) -> None:
         if not page.count(options.may_evict | groups.PURGED_BY_CLOCK):
             continue
         evidence, rows = page.evidence, page.rows(options.may_evict)
-        ages = evidence.arguments
-        oldest = np.fmax(ages.age_days.take(rows), ages.days_since_access.take(rows))
-        if len(rows := rows[clocks.differs(page.owners_of(rows), oldest)]):
+        ages = evidence.arguments.age_days, evidence.arguments.days_since_access
+        if len(rows := rows_older_than(rows, page.owners, *ages, clocks.unbroken_days)):
             arguments = arguments_on_clock(evidence, rows, page.owners_of(rows), clocks)
             codes = verdicts_at_ages(arguments, evidence.details[rows], options)
             codes[codes == CODES[Verdict.RECENT]] = CODES[Verdict.UNSEEN]
@@ -76,7 +76,10 @@ def score_rows(
         owners_by_page.append(owners)
         scores_by_page.append(scores)
     owners, scores = np.concatenate(owners_by_page), np.concatenate(scores_by_page)
-    order = np.lexsort((scores, owners))
+    order = np.argsort(scores)
+    if not np.diff(scores[order]).all():  # a stable sort is much slower, and only ties need it
+        order = np.argsort(scores, kind="stable")
+    order, counts = by_owner(owners, order), np.bincount(owners)
     colder_rows = np.empty(len(order), np.int64)
-    colder_rows[order] = np.arange(len(order)) - np.searchsorted(owners[order], owners[order])
+    colder_rows[order] = np.arange(len(order)) - np.repeat(counts.cumsum() - counts, counts)
     return ScoredRows(owners, scores, colder_rows)

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ebbing.kernels.interface import Booleans, Floats
+from ebbing.sweep._uses import days_in_stretches
 
 OwnerNumbers = NDArray[np.int32]
 
@@ -33,53 +34,55 @@ class Clocks:
 
     is_running: Booleans
     has_uses: bool
+    unbroken_days: Floats  # for how long each clock has been running without a stop
 
     def __init__(self, uses: list[Uses], owner_count: int, idle_days: float | None) -> None:
         """With None for `idle_days`, every clock is the calendar."""
         self.is_calendar = idle_days is None
         self.has_uses = any(len(each.owners) for each in uses)
         # The last entry stands for an owner that turns up later, and so has no known use.
-        self._unbroken_days = np.full(owner_count + 1, math.inf if self.is_calendar else 0.0)
+        self.unbroken_days = np.full(owner_count + 1, math.inf if self.is_calendar else 0.0)
         self.is_running = np.full(owner_count, self.is_calendar)
-        self._owners, self._ends, self._starts = np.empty(0, np.int32), np.empty(0), np.empty(0)
+        self._first_stretch = np.zeros(owner_count + 2, np.intp)
+        self._ends = self._starts = self._days_after = np.empty(0)
         if idle_days is not None and self.has_uses:
             self._find_stretches(Uses(*map(np.concatenate, zip(*uses, strict=True))), idle_days)
 
     def differs(self, owners: OwnerNumbers, calendar_days: Floats) -> Booleans:
         """Tell which of these times lie before the latest stop of their owner's clock."""
-        return calendar_days > self._unbroken_days.take(owners, mode="clip")
+        return calendar_days > self.unbroken_days.take(owners, mode="clip")
 
     def days(self, owners: OwnerNumbers, calendar_days: Floats) -> Floats:
         """Return how far each owner's clock has run since a time. A null stays a null."""
-        result = np.maximum(calendar_days, 0.0)
-        rows = np.flatnonzero(self.differs(owners, calendar_days))
-        if len(rows) and len(self._owners):
-            owners, days = owners[rows], result[rows]
-            at = np.searchsorted(self._keys, owners * _OWNER_STRIDE + days, "right") - 1
-            within = np.clip(days, self._ends[at], self._starts[at]) - self._ends[at]
-            is_own = (at >= 0) & (self._owners[at] == owners)
-            result[rows] = np.where(is_own, self._days_after[at] + within, 0.0)
-        else:
-            result[rows] = 0.0
-        return result
+        if self.is_calendar:
+            return np.maximum(calendar_days, 0.0)
+        stretches = self._first_stretch, self._ends, self._starts, self._days_after
+        return days_in_stretches(owners, calendar_days, *stretches)
 
     def _find_stretches(self, uses: Uses, idle_days: float) -> None:
-        order = np.lexsort((uses.latest, uses.owners))
+        order = by_owner(uses.owners, np.argsort(uses.latest))
         owners, ends = uses.owners[order], np.maximum(uses.latest[order] - idle_days, 0.0)
         # Spans may overlap, so find the earliest start so far within each owner.
         starts = _running_max(uses.earliest[order], owners)
         is_first = np.append(True, owners[1:] != owners[:-1])
         is_new = is_first | (ends > np.roll(starts, 1) + _ROUNDING_DAYS)
-        self._owners, self._ends = owners[is_new], ends[is_new]
+        owners, self._ends = owners[is_new], ends[is_new]
         self._starts = starts[np.append(is_new[1:], True)]
-        self._keys = self._owners * _OWNER_STRIDE + self._ends
+        self._first_stretch = np.searchsorted(owners, np.arange(len(self._first_stretch)))
 
         lengths, is_first = self._starts - self._ends, is_first[is_new]
         total_before = lengths.cumsum() - lengths
         self._days_after = total_before - np.maximum.accumulate(total_before * is_first)
         reaches_now = is_first & (self._ends == 0)
-        self.is_running[self._owners[reaches_now]] = True
-        self._unbroken_days[self._owners[reaches_now]] = self._starts[reaches_now]
+        self.is_running[owners[reaches_now]] = True
+        self.unbroken_days[owners[reaches_now]] = self._starts[reaches_now]
+
+
+def by_owner(owners: OwnerNumbers, order: NDArray[np.intp]) -> NDArray[np.intp]:
+    """Group an order of rows by owner, and keep it within each."""
+    # NumPy sorts narrow integers by radix, which is several times faster.
+    narrow = owners.astype(np.min_scalar_type(owners.max(initial=0)))
+    return order[np.argsort(narrow[order], kind="stable")]
 
 
 def _running_max(values: Floats, owners: OwnerNumbers) -> Floats:

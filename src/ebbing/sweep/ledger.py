@@ -4,6 +4,7 @@ import pickle
 import weakref
 from collections import Counter
 from collections.abc import Iterator
+from functools import reduce
 from threading import Lock
 from typing import IO, Any, NamedTuple
 
@@ -13,7 +14,7 @@ from numpy.typing import NDArray
 from ebbing.kernels.interface import Booleans, Floats, Integers
 from ebbing.kernels.sweep_fields import ScoreArguments
 from ebbing.kernels.verdicts import CODES, Verdict
-from ebbing.sweep._codes import count_codes, rows_with
+from ebbing.sweep._codes import count_codes, rows_of_owners
 from ebbing.sweep.clocks import OwnerNumbers, Uses
 from ebbing.sweep.groups import HELD_BIT, Group
 from ebbing.sweep.owners import Owners
@@ -82,19 +83,21 @@ class LedgerPage:
         return sum([count for code, count in self.counts.items() if code in group])
 
     def rows(self, group: Group) -> Positions:
-        return rows_with(self.verdicts, group, self.count(group))
+        masks = [self.verdicts == code for code in self.counts if code in group]
+        return reduce(np.logical_or, masks).nonzero()[0] if masks else np.empty(0, np.intp)
 
     def owners_of(self, rows: Positions) -> OwnerNumbers:
         return np.zeros(len(rows), np.int32) if self.owners is None else self.owners.take(rows)
 
     def overrule(self, rows: Positions | list[int], new: Verdict | NDArray[np.uint8]) -> None:
         if len(rows):
+            counts = Counter(self.counts)
+            counts.subtract(count_codes(self.verdicts[rows]))
             self.verdicts[rows] = CODES[new] if isinstance(new, Verdict) else new
-            self.counts = count_codes(self.verdicts)
+            self.counts = counts + Counter(count_codes(self.verdicts[rows]))
 
     def hold(self, rows: Positions) -> None:
-        self.verdicts[rows] |= HELD_BIT
-        self.counts = count_codes(self.verdicts)
+        self.overrule(rows, self.verdicts[rows] | np.uint8(HELD_BIT))
 
     def size(self) -> int:
         ids, evidence = self.ids, self.evidence
@@ -146,7 +149,9 @@ class Ledger:
         for page in self.pages:
             if not group.isdisjoint(page.counts):
                 rows = page.rows(group)
-                yield page, rows if of_owners is None else rows[of_owners[page.owners_of(rows)]]
+                if of_owners is not None:
+                    rows = rows_of_owners(rows, page.owners, of_owners)
+                yield page, rows
 
     def choose(
         self, group: Group, of_owners: Booleans, is_chosen: Booleans

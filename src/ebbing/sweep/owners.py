@@ -19,6 +19,8 @@ from ebbing.kernels.interface import Integers
 
 # With no owner named, a row's owner is the first of these fields that it has.
 OWNER_NAMES = ("user_id", "tenant_id", "tenant", "owner", "owner_id", "client_id")
+# Below this, numbering every integer is quicker than finding out which of them are owners.
+_SMALL_INTEGER = 4096
 
 
 class GuessedOwner(NamedTuple):
@@ -36,6 +38,10 @@ class Owners:
 
     def number(self, column: ColumnData) -> NDArray[np.int32]:
         """Return each row's owner's number, giving the next ones to owners that are new."""
+        if isinstance(column, np.ndarray) and _are_small_integers(column):
+            known, owners = self.numbers, range(int(column.max()) + 1)
+            numbers = np.array([known.setdefault(n, len(known)) for n in owners], np.int32)
+            return numbers.take(column.astype(np.intp, copy=False), mode="clip")
         coded = _as_coded(column)
         places = coded.map_labels(np.arange(len(coded.labels)), len(coded.labels))
         labels = [*coded.labels, None]
@@ -91,6 +97,12 @@ def _usable(column: ColumnData) -> ColumnData:
     ):
         return [value if isinstance(value, Hashable) else None for value in column]
     return column
+
+
+def _are_small_integers(column: NDArray[Any]) -> bool:
+    if column.dtype.kind not in "iu" or not len(column):
+        return False
+    return bool(0 <= np.bitwise_or.reduce(column) < min(_SMALL_INTEGER, len(column)))
 
 
 def _as_coded(column: ColumnData) -> Coded:
