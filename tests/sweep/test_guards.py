@@ -1,7 +1,9 @@
 """Under default settings, no mistake and no absence empties a table or a tenant."""
 
 import contextlib
+import itertools
 import json
+import math
 from datetime import timedelta
 
 import numpy as np
@@ -10,29 +12,16 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ebbing import Columns, DecayParams, SweepBraked, plan_sweep, sql
-from ebbing.sql import backend
 from tests.helpers import NOW, memory, rngs
 from tests.helpers import ago as before_now
 from tests.sql.tables import START, ago, row
+from tests.sweep.nights import Calendar, cron
 from tests.sweep.places import DictPlace, SqlPlace
+from tests.sweep.test_backends import of, trail
 
 pytestmark = pytest.mark.one_level
 
 OWNED = Columns(owner="tenant")
-
-
-class Calendar:
-    """The time, for this process and for the database."""
-
-    def __init__(self, patch):
-        self.now = START
-        patch.setattr("time.time_ns", lambda: int(self.now.timestamp()) * 10**9)
-        patch.setattr(backend.SqlBackend, "clock", lambda _: self.now.timestamp() * 1e6)
-
-    def nights(self, count):
-        for night in range(count):
-            self.now += timedelta(1)
-            yield night
 
 
 @pytest.fixture
@@ -43,13 +32,6 @@ def calendar(monkeypatch):
 @pytest.fixture
 def place(db):
     return SqlPlace(db)
-
-
-def cron(place, **options):
-    try:
-        return place.sweep(apply=True, **options)
-    except SweepBraked as braked:
-        return braked.plan
 
 
 def size(place):
@@ -76,8 +58,8 @@ def test_no_hint_proposes_a_column_for_evicted_at_and_writing_one_deletes_nothin
         sql.sweep(db.url, "memories")
     assert "='indexed_at'" not in str(caught.value)
     for columns, limits in [
-        (Columns(evicted_at="indexed_at"), {"max_evict_fraction": 1}),
-        (Columns(evicted_at="indexed_at", created_at=None), {}),
+        (Columns(evicted_at="indexed_at"), {"max_evict_fraction": 1, "idle_days": None}),
+        (Columns(evicted_at="indexed_at", created_at=None), {"idle_days": None}),
     ]:
         for _ in calendar.nights(35):
             with contextlib.suppress(SweepBraked):
@@ -113,53 +95,153 @@ def test_a_missed_settings_file_trips_the_brake_on_purges(place):
             for id, day in enumerate(days)
         ]
     )
+    place.put(trail(4000))
     assert not cron(place, params=DecayParams(hard_delete_after_days=365)).braked
     braked = cron(place)
-    assert braked.holds == [(None, "purges", 2700, 3650, "short_wait")]
-    assert (braked.braked, size(place)) == (True, 3650)
-    assert "hard_delete_after_days is shorter" in str(braked)
+    assert braked.holds == [(None, "purges", 2700, 3665, "short_wait")]
+    assert (braked.braked, size(place)) == (True, 3665)
+    assert "check hard_delete_after_days" in str(braked)
 
 
-def test_forgetting_pauses_while_the_only_owner_is_away(place, calendar):
-    for night in calendar.nights(40):
-        place.put([row(5 * night + n, updated_at=calendar.now) for n in range(5)])
-        cron(place)
-    for _ in calendar.nights(13):
-        cron(place)
-    paused = place.state()
-    assert tuple(map(len, paused)) == (110, 90)
-    for night in calendar.nights(60):
-        swept = cron(place)
-        assert place.state() == paused
-        if night == 0:
-            assert (swept.braked, swept.holds[0].guard, len(swept.held)) == (False, "idle", 5)
-            assert "Paused: no live row was updated or accessed within idle_days=14" in str(swept)
+class Tenants:
+    """Tenants who write and read by day, and a default sweep each night."""
+
+    def __init__(self, calendar):
+        self.place, self._calendar, self._ids = DictPlace(), calendar, itertools.count()
+
+    def write(self, tenant, count, days_old=0):
+        at = self._calendar.now - timedelta(days_old)
+        ids = list(itertools.islice(self._ids, count))
+        self.place.put([row(id, tenant=tenant, created_at=at, updated_at=at) for id in ids])
+        return ids
+
+    def read(self, ids):
+        for id in ids:
+            count = (self.place.get(id, "access_count") or 0) + 1
+            self.place.change(id, access_count=count, last_accessed_at=self._calendar.now)
+
+    def nights(self, count):
+        """Yield each day, and sweep after it. Two other tenants are there every day."""
+        self.plans = []
+        for night in self._calendar.nights(count):
+            self.read(self.write("b", 1) + self.write("c", 1))
+            yield night
+            self.plans.append(self.place.sweep(apply=True))
+
+    def away(self, count):
+        list(self.nights(count))
+
+    def state(self):
+        """Return the live ids and the tombstones' ids of the tenant "a"."""
+        owned = {id for id, each in self.place.memories.items() if each["tenant"] == "a"}
+        return [sorted(owned.intersection(ids)) for ids in self.place.state()]
+
+
+@pytest.fixture
+def tenants(calendar):
+    return Tenants(calendar)
+
+
+@pytest.mark.parametrize("story", ["sign-up", "break", "import"])
+def test_an_owner_s_brake_ends_by_itself(tenants, story):
+    for night in tenants.nights(130):
+        if (story, night) in {("sign-up", 0), ("import", 50)}:
+            tenants.write("a", 40, days_old=night)
+        if night % 2 == 0 and not (story == "break" and 50 <= night < 78):
+            tenants.read(tenants.write("a", 1))
+    braked_nights = sum(bool(plan.holds) for plan in tenants.plans)
+    assert (braked_nights > 0) == (story != "break")
+    assert braked_nights < 15
+    assert len(tenants.state()[0]) < 25
+
+
+def test_an_owner_that_leaves_while_draining_is_not_braked_and_keeps_the_rest(tenants):
+    tenants.write("a", 60)
+    for _ in tenants.nights(31):
+        tenants.read(tenants.write("a", 1))
+    tenants.away(8)
+    assert any(plan.holds for plan in tenants.plans)
+    left = tenants.state()
+    tenants.away(60)
+    assert not any(plan.holds or len(plan.held) for plan in tenants.plans)
+    assert tenants.state() == left
+    assert tenants.place.explain(59).cause == "owner_away"
+
+
+def test_a_three_week_holiday_costs_one_week(tenants):
+    for _ in tenants.nights(80):
+        tenants.read(tenants.write("a", 2)[:1])
+    live, gone = tenants.state()
+    tenants.away(21)
+    for _ in tenants.nights(1):
+        tenants.read(tenants.write("a", 1))
+    assert (len(tenants.plans[0].evict), len(tenants.plans[0].purge)) == (2, 2)  # b's and c's
+    live_now, gone_now = tenants.state()
+    assert len(set(live) - set(live_now)) == len(set(gone) - set(gone_now)) == 7 * 2
+
+
+def test_a_tiny_tenant_that_was_away_for_45_days_keeps_everything(tenants):
+    tenants.read(tenants.write("a", 9))
+    tenants.away(45)
+    for _ in tenants.nights(1):
+        tenants.read(tenants.write("a", 1))
+    assert list(map(len, tenants.state())) == [10, 0]
+
+
+def test_when_recording_breaks_nothing_in_use_goes_and_the_summary_warns_in_a_week(calendar):
+    place = DictPlace()
+    place.put([row(id, access_count=5, last_accessed_at=ago(id % 20)) for id in range(100)])
+    for night in calendar.nights(90):
+        place.put([row(100 + night, updated_at=calendar.now)])
+        assert ("No access is being recorded" in str(cron(place))) == (night >= 7)
+    assert place.state() == (list(range(190)), [])
 
 
 @pytest.mark.parametrize("due_at", [None, "due_at"])
-def test_one_tenant_of_twenty_is_away_for_three_months(place, calendar, due_at):
-    def written(id, tenant, at):
-        return row(id, tenant=f"t{tenant}", updated_at=at, due_at=at + timedelta(34))
-
-    place.db.run("CREATE INDEX tenants ON memories (tenant)")
-    place.put([written(id, 0, ago(id % 30)) for id in range(500)])
-    for night in calendar.nights(90):
-        place.put([written(1000 + 20 * night + n, n, calendar.now) for n in range(1, 20)])
-        swept = cron(place, columns=Columns(owner="tenant", due_at=due_at))
-        assert not swept.braked
-    assert place.db.ids("tenant = 't0'") == list(range(500))
-    assert [hold.owner for hold in swept.holds] == ["t0"]
-    assert (len(swept.evict), len(swept.purge)) == (19, 19)
-
-
 @pytest.mark.parametrize("days", [15, 365])
-def test_a_restored_backup_or_a_clock_that_jumps_deletes_no_tombstone(place, calendar, days):
-    place.put([row(id, 60, evicted_at=ago(20)) for id in range(8)])
-    place.put([row(id, 0, tier="semantic") for id in range(8, 30)])
+def test_a_restored_backup_or_a_jump_of_the_clock_costs_one_week(place, calendar, days, due_at):
+    place.put([row(1, 27), row(2, 28), row(3, evicted_at=ago(22)), row(4, evicted_at=ago(23))])
+    place.put(trail(100))
     calendar.now += timedelta(days)
-    for _ in calendar.nights(60):
-        assert len(cron(place).held) == 8
-    assert size(place) == 30
+    for _ in calendar.nights(2):
+        cron(place, columns=Columns(due_at=due_at))
+    assert place.state() == ([1, *range(100, 115)], [2, 3])
+
+
+def test_porto_still_hides_lisbon_after_months_in_which_nobody_asked(tenants, calendar):
+    lisbon, porto = tenants.write("a", 1, days_old=50) + tenants.write("a", 1)
+    for id in (lisbon, porto):
+        tenants.place.change(id, about="home")
+    tenants.place.change(lisbon, salience=1e6)
+    for _ in calendar.nights(100):
+        tenants.read(tenants.write("a", 1))
+        cron(tenants.place, columns=Columns(subject="about"))
+    assert tenants.state()[0][:2] == [lisbon, porto]
+    assert list(cron(tenants.place).evict) == [porto]
+
+
+def test_a_cap_takes_from_the_largest_owner_and_spares_the_quiet_ones(place):
+    quiet = [row(id, 20, tenant=f"t{id // 10}") for id in range(200)]
+    place.put(quiet + of("large", [row(id, 1) for id in range(200, 1200)]))
+    assert len(cron(place, max_live=1000, idle_days=None).evict) == 0
+    evicted = cron(place, max_live=1000, idle_days=None, protect_days=0).evict
+    assert (len(evicted), evicted.min()) == (200, 200)
+
+
+def test_what_is_too_old_is_evicted_and_purged_while_its_owner_is_away(place, calendar):
+    place.put([row(1, 91, tier="semantic"), *[row(id, 1) for id in range(2, 20)]])
+    assert list(cron(place, max_age_days=90).evict) == [1]
+    calendar.now += timedelta(30)
+    assert list(cron(place, max_age_days=90).purge) == [1]
+
+
+def test_nothing_is_destroyed_when_the_wait_is_infinite(place, calendar):
+    options = {"params": DecayParams(hard_delete_after_days=math.inf)}
+    place.put([row(1)])
+    assert list(cron(place, **options).evict) == [1]
+    calendar.now += timedelta(36_500)
+    assert len(cron(place, **options).purge) == 0
+    assert [each.purge_after for each in place.tombstones(**options)] == [None]
 
 
 def test_a_pin_counts_in_json_text_as_in_a_dict():
@@ -207,79 +289,76 @@ def test_an_edited_tombstone_is_skipped_at_once(place):
     assert list(place.sweep().skipped) == [1]
 
 
-def test_after_forty_days_without_cron_the_advice_is_about_the_backlog(place, calendar):
+def test_after_forty_days_without_cron_the_sweep_is_braked_until_it_is_released(calendar):
+    place = DictPlace()
     for night in calendar.nights(83):
         place.put([row(5 * night + n, updated_at=calendar.now) for n in range(5)])
+        place.change(5 * night, access_count=0, last_accessed_at=calendar.now)
         if not 40 <= night < 80:
             swept = cron(place)
-    assert [(hold.guard, hold.likely_cause) for hold in swept.holds] == [("cold", "backlog")]
-    assert "clock" not in str(swept)
+    assert (swept.braked, "a long gap between sweeps" in str(swept)) == (True, True)
     assert len(cron(place, max_evict_fraction=1).evict) == 215
     assert not cron(place).holds
 
 
 EXPIRED = {"expires_at": before_now(1), "tier": "semantic"}
 PURGEABLE = {"evicted_at": before_now(40)}
-ACTIVE = some(1, 0, pinned=True)
+KEPT = some(1, 0, pinned=True)
+WAITING = some(1, evicted_at=before_now(2))
 
 
 @pytest.mark.parametrize(
     ("rows", "holds"),
     [
-        ([some(10)], []),
-        ([some(1), some(10, 14, tier="semantic")], [("idle", 1, 11, "silence")]),
-        ([some(1), some(10, 13.99, tier="semantic")], []),
-        ([some(1), some(10, 20, last_accessed_at=NOW)], []),
-        ([some(1), some(10, 0, evicted_at=NOW)], [("idle", 1, 11, "silence")]),
-        ([some(1), some(10, -2)], [("idle", 1, 11, "silence")]),
-        ([some(1), some(10, -0.5)], []),
-        ([some(11)], [("cold", 11, 11, "silence")]),
-        ([some(11), ACTIVE], [("cold", 11, 11, "backlog")]),
-        ([some(11), ACTIVE, some(1, evicted_at=NOW)], [("cold", 11, 11, "sudden")]),
-        ([some(11, **EXPIRED), ACTIVE * 10], [("evictions", 11, 21, "expiries")]),
-        ([some(11, **EXPIRED), ACTIVE * 11], []),
-        ([some(8, **EXPIRED), some(8), ACTIVE], [("evictions", 16, 17, "backlog")]),
-        ([some(11, **PURGEABLE), ACTIVE * 10], [("purges", 11, 21, "short_wait")]),
-        ([some(11, **PURGEABLE), ACTIVE * 11], []),
-        ([some(10, **PURGEABLE), ACTIVE], []),
+        ([some(10), KEPT], []),
+        ([some(11), KEPT * 11], []),
+        ([some(11), KEPT * 10], [("evictions", 11, 21, "backlog")]),
+        ([some(11), KEPT * 10, WAITING], [("cold", 11, 21, "backlog")]),
+        ([some(11, **EXPIRED), KEPT * 10], [("evictions", 11, 21, "expiries")]),
+        ([some(11, **EXPIRED), KEPT * 11], []),
+        ([some(11, **EXPIRED), WAITING * 11], []),
+        ([some(8, **EXPIRED), some(8), KEPT], [("evictions", 16, 17, "backlog")]),
+        ([some(11, **PURGEABLE), KEPT * 10], [("purges", 11, 21, "short_wait")]),
+        ([some(11, **PURGEABLE), KEPT * 11], []),
+        ([some(10, **PURGEABLE), KEPT], []),
     ],
 )
-def test_where_each_guard_begins(rows, holds):
-    columns = Columns(expires_at="expires_at")
-    assert plan(numbered(*rows), columns=columns).holds == [(None, *hold) for hold in holds]
-    released = plan(numbered(*rows), columns=columns, max_evict_fraction=1)
+def test_where_each_brake_begins(rows, holds):
+    options = {"columns": Columns(expires_at="expires_at"), "idle_days": None}
+    assert plan(numbered(*rows), **options).holds == [(None, *hold) for hold in holds]
+    released = plan(numbered(*rows), max_evict_fraction=1, **options)
     assert (released.holds, len(released.held)) == ([], 0)
 
 
 def test_max_live_is_held_too_and_named_as_the_cause():
-    assert len(plan(numbered(some(20, 20)), max_live=19).held) == 1
-    assert plan(numbered(some(20, 8)), max_live=1).holds[0].likely_cause == "max_live"
+    planned = plan(numbered(some(20, 8)), max_live=1, idle_days=None)
+    assert (len(planned.held), planned.holds[0].likely_cause) == (19, "max_live")
 
 
 @pytest.mark.parametrize(
     "owners", [["a", "b", "c"], [7, 2**40, None], [0, 1, 2], [0.5, 1.5, np.nan]]
 )
 @pytest.mark.parametrize("form", ["records", "arrays"])
-def test_only_when_every_owner_trips_is_the_sweep_braked(owners, form):
+def test_only_when_most_owners_trip_is_the_sweep_braked(owners, form):
     def swept(*lists):
         rows = numbered(*lists)
         arrays = {name: np.array([each[name] for each in rows]) for name in rows[0]}
-        return plan(rows if form == "records" else arrays, columns=OWNED)
+        return plan(rows if form == "records" else arrays, columns=OWNED, idle_days=None)
 
     a, b, c = owners
     both = some(11, tenant=a), some(12, tenant=c)
-    assert swept(*both).braked
-    mixed = swept(*both, some(1, tenant=b), some(1, 0, tenant=b))
-    assert (mixed.braked, list(mixed.evict), len(mixed.held)) == (False, [23], 23)
+    assert swept(*both, some(1, 0, tenant=b)).braked
+    mixed = swept(*both, some(1, tenant=b), some(30, 0, tenant=b))
+    assert (mixed.braked, list(mixed.evict), len(mixed.held)) == (False, [0, 11, 23], 21)
     assert [hold.owner for hold in mixed.holds] == [c if c == c else None, a]
-    assert f"Braked for the owner {a!r}: this would evict 11 of the 11 rows" in str(mixed)
+    assert f"Draining the owner {a!r}: 11 of its 11 live rows" in str(mixed)
 
 
 def test_the_summary_stays_short_and_safe_with_many_owners():
-    rows = numbered(*[some(1, tenant=f"\x1b[2J\u202e{n}") for n in range(500)])
-    text = str(plan(rows, columns=OWNED))
-    assert "0 braked and 490 paused" in text
-    assert (len(text.splitlines()), text.replace("\n", "").isprintable()) == (14, True)
+    rows = numbered(*[some(11, tenant=f"\x1b[2J\u202e{n}") for n in range(50)], some(600, 0))
+    text = str(plan(rows, columns=OWNED, idle_days=None))
+    assert "Other owners that are draining: 40" in text
+    assert (len(text.splitlines()), text.replace("\n", "").isprintable()) == (16, True)
 
 
 @pytest.mark.parametrize("due_at", [None, "due_at"])
@@ -288,8 +367,6 @@ def test_the_summary_stays_short_and_safe_with_many_owners():
     [
         ({}, True),
         ({"access_count": 0}, True),
-        ({"access_count": 1, "tier": "semantic"}, True),
-        ({"access_count": 1}, False),
         ({"last_accessed_at": START}, False),
     ],
 )
@@ -298,11 +375,8 @@ def test_the_summary_says_when_the_score_is_only_an_expiry(place, fields, says_s
     assert ("only an expiry by age" in str(place.sweep(columns=Columns(due_at=due_at)))) is says_so
 
 
-@pytest.mark.parametrize("is_indexed", [False, True])
-def test_reading_only_what_is_due_reaches_the_same_holds(place, monkeypatch, is_indexed):
+def test_reading_only_what_is_due_reaches_the_same_holds(place, monkeypatch):
     monkeypatch.setattr("ebbing.sql.target.PAGE_ROWS", 40)
-    if is_indexed:
-        place.db.run("CREATE INDEX tenants ON memories (tenant)")
     rng, guards = np.random.default_rng(1), set()
     kinds = [
         {"days_old": 100},
@@ -313,14 +387,15 @@ def test_reading_only_what_is_due_reaches_the_same_holds(place, monkeypatch, is_
         {"evicted_at": ago(40)},
         {"days_old": 20, "expires_at": ago(1)},
     ]
-    for _ in range(25):
+    for _ in range(15):
         rows = []
         for tenant in rng.choice([None, "a", "b", "c"], rng.integers(1, 4), replace=False):
-            for kind, count in zip(
-                kinds, rng.choice([0, 0, 1, 4, 12, 30], len(kinds)), strict=True
-            ):
+            counts = rng.choice([0, 0, 1, 4], len(kinds))
+            counts[rng.choice([0, 0, 3, 5, 6])] = 40
+            for kind, count in zip(kinds, counts, strict=True):
                 is_due = kind.get("days_old", 100) == 100
                 rows += [row(0, **kind, tenant=tenant, due_at=ago(1 if is_due else -9))] * count
+            rows += of(tenant, trail(0, range(int(rng.choice([0, 0, 20])), 99, 7)))
         empty = dict.fromkeys(["access_count", "last_accessed_at", "salience", "pinned"])
         empty |= {"evicted_at": None, "expires_at": None}
         rows = [empty | rows[at] | {"id": id} for id, at in enumerate(rng.permutation(len(rows)))]
@@ -331,11 +406,9 @@ def test_reading_only_what_is_due_reaches_the_same_holds(place, monkeypatch, is_
             expected = plan_sweep(rows, now=START, columns=columns)
             found = place.sweep(now=START, columns=columns)
             assert (found.braked, sorted(found.held)) == (expected.braked, sorted(expected.held))
-            assert {(h.owner, h.guard, h.likely_cause) for h in found.holds} == {
-                (h.owner, h.guard, h.likely_cause) for h in expected.holds
-            }
+            assert set(found.holds) == set(expected.holds)
             guards |= {hold.guard for hold in found.holds}
-    assert guards == {"cold", "evictions", "purges", "idle"}
+    assert guards == {"cold", "evictions", "purges"}
 
 
 EVENTS = st.sampled_from(["write", "read", "import", "nights", "idle spell", "clock jump"])
@@ -343,29 +416,19 @@ EVENTS = st.sampled_from(["write", "read", "import", "nights", "idle spell", "cl
 
 @settings(max_examples=settings().max_examples // 2)
 @given(rngs, st.lists(EVENTS, min_size=5, max_size=25))
-def test_no_owner_loses_a_row_to_coldness_after_idle_days_of_silence(rng, events):
-    place, uses = DictPlace(), {owner: [] for owner in "abc"}
+def test_an_owner_loses_nothing_before_five_accesses_have_given_its_clock_35_days(rng, events):
+    place, accesses = DictPlace(), dict.fromkeys("abc", 0)
     place.put([row(id, 999, tier="semantic", tenant="a") for id in range(11)])
 
     def add(owner, at):
         first = max(place.memories) + 1
         ids = range(first, first + int(rng.choice([1, 5, 40])))
         place.put([row(id, tenant=owner, created_at=at, updated_at=at) for id in ids])
-        uses[owner].append(at)
-
-    def sweep():
-        owners = {id: each["tenant"] for id, each in place.memories.items()}
-        swept = cron(place, columns=OWNED)
-        for owner in {owners[id] for id in [*swept.evict, *swept.purge]}:
-            assert any(-1 <= days_since(at) < 14 for at in uses[owner])
-
-    def days_since(at):
-        return (calendar.now - at) / timedelta(1)
 
     with pytest.MonkeyPatch.context() as patch:
         calendar = Calendar(patch)
         for event in events:
-            owner = str(rng.choice(list(uses)))
+            owner = str(rng.choice(list(accesses)))
             if event == "write":
                 add(owner, calendar.now)
             elif event == "import":
@@ -373,8 +436,9 @@ def test_no_owner_loses_a_row_to_coldness_after_idle_days_of_silence(rng, events
             elif event == "read":
                 id = int(rng.choice(place.state()[0]))
                 place.change(id, access_count=1, last_accessed_at=calendar.now)
-                uses[place.get(id, "tenant")].append(calendar.now)
+                accesses[place.get(id, "tenant")] += 1
             elif event == "clock jump":
                 calendar.now += timedelta(int(rng.choice([-365, -20, 20, 365])))
             for _ in calendar.nights({"nights": 10, "idle spell": 45}.get(event, 1)):
-                sweep()
+                evicted = cron(place, max_evict_fraction=1).evict
+                assert all(accesses[place.get(id, "tenant")] >= 5 for id in evicted)
