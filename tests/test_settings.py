@@ -1,3 +1,5 @@
+import math
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -96,6 +98,18 @@ def test_what_is_printed_loads_back(load, decay):
     )
 
 
+def test_the_calendar_an_endless_wait_and_a_baseline_load_back(load):
+    settings = load(
+        "[decay]\nhard_delete_after_days = inf\n[ranking]\nBaseline = 0.75\n"
+        "[sweep]\nidle_days = false\nmax_live = false\nmax_live_per_owner = 5\nmax_age_days = 90"
+    )
+    for each in (settings, load(str(settings))):
+        assert each.params.hard_delete_after_days == math.inf
+        assert (each.baseline, each.decay) == (0.75, DecayTable())
+        assert each.sweep.get("max_live") is each.sweep["idle_days"] is None
+        assert (each.sweep["max_live_per_owner"], each.sweep["max_age_days"]) == (5, 90)
+
+
 def test_untyped_names_alone_change_the_default_table(load):
     assert load("[ranking]\nuntyped_names = [' Note']").decay == DecayTable(untyped_names=["note"])
 
@@ -122,6 +136,9 @@ def test_a_whole_table_that_0_2_printed_keeps_its_scores(load):
         ("[ranking]\ncurve = 'linear'\nrate = 1", "floor"),
         (TEXT + "soft_floor = 'yes'", "soft_floor is 'yes'"),
         ("[ranking]\nuntyped_names = [1]", "untyped_names is"),
+        ("[decay]\nmu = inf", "mu is inf"),
+        ("[sweep]\nidle_days = true", "idle_days is True"),
+        ("[ranking]\nbaseline = 'high'", "baseline is 'high'"),
         ("decay = 1", r"headed \[decay\]"),
         (TEXT.encode("utf-16"), "save it as UTF-8"),
         ("a = " + "[" * 5000, "nested too deeply"),
@@ -153,11 +170,11 @@ KEYS = {
     "": ["decay", "tiers", "ranking"],
     "[decay]": ["mu", "lambda", "''"],
     "[tiers]": ["a", "''", "a.mu"],
-    "[sweep]": ["max_live", "protect_days"],
+    "[sweep]": ["max_live", "protect_days", "idle_days", "max_age_days"],
     "[columns]": ["id", "tz", "unit"],
     "[ranking]": [
         *["curve", "curves", "fallback", "overridden", "curve_or_table", "recency_weight"],
-        *["untyped", "untyped_names", "soft_floor"],
+        *["untyped", "untyped_names", "soft_floor", "baseline"],
     ],
     "[database]": ["url", "match"],
 }

@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import math
 import re
 import tomllib
 from collections.abc import Mapping
@@ -11,7 +12,8 @@ from typing import Any, Self
 
 from ebbing.inputs.fields import Columns
 from ebbing.inputs.names import normalize_name
-from ebbing.inputs.parameters import WEIGHT, read_keys, read_number
+from ebbing.inputs.parameters import DAYS_OR_NEVER, WEIGHT, read_keys, read_number
+from ebbing.ranking.baseline import Baseline, read_baseline
 from ebbing.ranking.policy import Decay, decay_from_dict
 from ebbing.ranking.table import DecayTable
 from ebbing.retention.params import DecayParams
@@ -21,6 +23,8 @@ __all__ = ["Settings"]
 
 MAX_BYTES = 2**20
 _SECTIONS = ("database", "decay", "tiers", "sweep", "columns", "ranking")
+# TOML has no null, so these limits take false in its place.
+_MAY_BE_OFF = ("idle_days", "max_live", "max_live_per_owner", "max_age_days")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,6 +42,8 @@ class Settings:
         The keywords of `plan_sweep` from ``[sweep]``, as far as they are given.
     database : dict
         `url`, `table`, `match` and `store`, as far as they are given.
+    baseline : float or "auto"
+        From ``[ranking]``, to pass along with `decay`.
     """
 
     params: DecayParams | dict[str, DecayParams] = dataclasses.field(default_factory=DecayParams)
@@ -45,6 +51,7 @@ class Settings:
     decay: Decay = dataclasses.field(default_factory=DecayTable)
     sweep: dict[str, Any] = dataclasses.field(default_factory=dict)
     database: dict[str, Any] = dataclasses.field(default_factory=dict, repr=False)
+    baseline: Baseline = "auto"
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> Self:
@@ -76,10 +83,16 @@ class Settings:
             raise ValueError(
                 "[tiers] gives parameters for each tier, but [columns] has tier = false"
             )
+        ranking = dict(given.get("ranking", {}))
+        baselines = [ranking.pop(key) for key in list(ranking) if normalize_name(key) == "baseline"]
+        if len(baselines) > 1:
+            raise ValueError("baseline is given twice")
+        baseline = read_baseline(baselines[0]) if baselines else None
         return cls(
             params=by_tier or DecayParams(**shared),
             columns=columns,
-            decay=_read_ranking(given["ranking"]) if given.get("ranking") else DecayTable(),
+            decay=_read_ranking(ranking) if ranking else DecayTable(),
+            baseline="auto" if baseline is None else baseline,
             sweep=_read_sweep(given.get("sweep", {})),
             database=_read_database(given.get("database", {})),
         )
@@ -91,10 +104,13 @@ class Settings:
         else:
             retention = {"tiers": {tier: decay_section(each) for tier, each in self.params.items()}}
         limits = {name: getattr(SweepOptions, name) for name in LIMIT_READERS} | self.sweep
+        if limits["idle_days"] is None:  # leaving it out would mean the default
+            limits["idle_days"] = False
+        baseline = {} if self.baseline == "auto" else {"baseline": self.baseline}
         return retention | {
             "sweep": {name: value for name, value in limits.items() if value is not None},
             "columns": {k: False if v is None else v for k, v in self.columns.to_dict().items()},
-            "ranking": ranking_section(self.decay),
+            "ranking": ranking_section(self.decay) | baseline,
         }
 
     def __str__(self) -> str:
@@ -123,15 +139,16 @@ def _key(name: str) -> str:
 
 
 def _value(value: Any) -> str:
-    return json.dumps(value, ensure_ascii=False, default=str)
+    return "inf" if value == math.inf else json.dumps(value, ensure_ascii=False, default=str)
 
 
 def _read_decay(section: Any) -> dict[str, Any]:
     values = read_keys(section, "[decay] key", (*decay_section(DecayParams()), "lambda_"))
     if {"lambda", "lambda_"} <= values.keys():
         raise ValueError("lambda is given twice, with and without an underscore")
+    ranges = {"hard_delete_after_days": DAYS_OR_NEVER}
     return {
-        "lambda_" if key == "lambda" else key: read_number(value, key, WEIGHT)
+        "lambda_" if key == "lambda" else key: read_number(value, key, ranges.get(key, WEIGHT))
         for key, value in values.items()
     }
 
@@ -152,7 +169,10 @@ def _read_ranking(section: Mapping[str, Any]) -> Decay:
 
 def _read_sweep(section: Any) -> dict[str, Any]:
     values = read_keys(section, "[sweep] key", LIMIT_READERS)
-    return {key: LIMIT_READERS[key](value, key) for key, value in values.items()}
+    return {
+        key: None if value is False and key in _MAY_BE_OFF else LIMIT_READERS[key](value, key)
+        for key, value in values.items()
+    }
 
 
 def _read_database(section: Any) -> dict[str, Any]:
