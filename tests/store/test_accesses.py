@@ -24,11 +24,18 @@ def counts(store):
     return [store.get(key).access_count for key in ("chat", "pinned", "fact", "missed")]
 
 
-def test_by_default_only_hits_that_can_go_cold_get_an_access_and_only_once_a_minute(store):
+def test_by_default_hits_that_can_go_cold_get_an_access_once_a_minute(store):
     for seconds, expected in [(0, 1), (59, 1), (60, 2), (-500, 2)]:
         keys(store, k=3, now=START + timedelta(seconds=seconds))
-        assert counts(store) == [expected, 0, 0, 0]
+        assert counts(store) == [expected, 1, 0, 0]
     assert store.run_forget_sweep().evict.tolist() == ["default/missed"]
+
+
+def test_every_third_day_the_lasting_hit_that_was_accessed_longest_ago_gets_one(store):
+    for days in range(7, 0, -1):
+        keys(store, k=3, now=ago(days))
+    assert [store.get(key).last_accessed_at for key in ("pinned", "fact")] == [ago(1), ago(4)]
+    assert counts(store) == [7, 2, 1, 0]
 
 
 def test_an_actor_accesses_every_hit_and_none_or_a_briefing_nothing(store):
@@ -80,7 +87,7 @@ def test_a_locked_store_is_searched_and_the_accesses_are_saved_later(store, othe
     assert counts(store) == [0, 0, 0, 0]
     later(store)
     with Store.open(tmp_path) as again:
-        assert (counts(again), again.get("chat").last_accessed_at) == ([1, 0, 0, 0], START)
+        assert (counts(again), again.get("chat").last_accessed_at) == ([1, 1, 0, 0], START)
 
 
 def test_an_access_that_waited_is_not_given_to_a_new_memory_of_that_key(store, other):
@@ -90,7 +97,7 @@ def test_an_access_that_waited_is_not_given_to_a_new_memory_of_that_key(store, o
     store.forget("chat")
     store.write("chat", "", [1, 0], tier="episodic")
     store.run_forget_sweep()
-    assert counts(store) == [0, 0, 0, 1]
+    assert counts(store) == [0, 1, 0, 1]
 
 
 def test_a_read_only_store_is_searched(tmp_path, monkeypatch, caplog):

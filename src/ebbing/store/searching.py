@@ -24,9 +24,12 @@ Actor = str | EllipsisType | None
 # A search dated this far in the future, or before a hit was written, asks "what if" and records no
 # access. The margin allows for clocks that differ, and for local times given without a zone.
 _WHAT_IF_SECONDS = DAY
+# A client's clock is read from each memory's last access, so a search that finds only memories
+# that cannot go cold must leave one too. Few and spread out, they make the longest trail.
+_TRAIL_STEP_SECONDS = 3 * DAY
 _HITS = f"""
     SELECT address, text, nullif(memory_type, ''), {LAST_ACCESS},
-        (:every_hit OR {CAN_GO_COLD}) AND :now > created_at - {_WHAT_IF_SECONDS} AS is_used
+        coalesce(last_accessed_at, 0), {CAN_GO_COLD}, :now > created_at - {_WHAT_IF_SECONDS}
     FROM json_each(:ids) AS hit CROSS JOIN memories ON memories.id = hit.value AND client = :client
     ORDER BY hit.rowid
 """
@@ -35,6 +38,7 @@ _HITS = f"""
 class SearchResult(NamedTuple):
     hits: StoreHits
     to_record: list[MemoryRef]  # the hits that are due an access
+    extends_trail: bool  # whether one of those is there only for the client's clock
 
 
 class Searcher:
@@ -44,6 +48,8 @@ class Searcher:
         self._connections = connections
         self._mirrors = Mirrors(max_index_bytes)
         self._lock = RLock()
+        # The clients whose trail was extended on this day. Once is enough, and spares writes.
+        self._day, self._trailed = 0.0, set[str]()
 
     def search(
         self, client: str, embedding: Any, now: float, actor: Actor, options: dict[str, Any]
@@ -52,7 +58,12 @@ class Searcher:
 
         def search(db: Cursor) -> SearchResult:
             ranking = self._rank(db, client, embedding, now, options)
-            return _fetch(db, client, ranking, now, actor)
+            if (day := now / 1e6 // DAY) != self._day:
+                self._day, self._trailed = day, set()
+            found = _fetch(db, client, ranking, now, actor, client not in self._trailed)
+            if found.extends_trail:
+                self._trailed.add(client)
+            return found
 
         return call_with_lock(self._lock, self._connections.read, search)
 
@@ -102,6 +113,7 @@ class Searcher:
 
     def drop(self, client: str) -> None:
         call_with_lock(self._lock, self._mirrors.drop, client)
+        self._trailed.discard(client)
 
     def close(self) -> None:
         call_with_lock(self._lock, self._mirrors.clear)
@@ -120,12 +132,15 @@ class Searcher:
                 self._mirrors.put_back(client, mirror)
 
 
-def _fetch(db: Cursor, client: str, ranking: Ranking, now: float, actor: Actor) -> SearchResult:
+def _fetch(
+    db: Cursor, client: str, ranking: Ranking, now: float, actor: Actor, may_extend_trail: bool
+) -> SearchResult:
     """Read the hits' keys and texts, and choose those that get an access."""
     ids, hits, last_access = ranking.ids.tolist(), StoreHits(), {}
     hits.baseline = ranking.baseline
-    values = {"ids": str(ids), "client": client, "now": now / 1e6, "every_hit": actor is not ...}
-    for id, (address, text, memory_type, last_at, is_used), similarity, adjusted, age in zip(
+    values = {"ids": str(ids), "client": client, "now": now / 1e6}
+    lasting: dict[MemoryRef, float] = {}  # the last access to each hit that cannot go cold
+    for id, row, similarity, adjusted, age in zip(
         ids,
         db.execute(_HITS, values | {"actor": DEFAULT_ACTOR if actor is ... else actor}),
         ranking.similarity.tolist(),
@@ -133,8 +148,16 @@ def _fetch(db: Cursor, client: str, ranking: Ranking, now: float, actor: Actor) 
         ranking.age_days.tolist(),
         strict=True,
     ):
+        address, text, memory_type, by_actor, by_anyone, can_go_cold, existed = row
         hits.append(StoreHit(records.key_of(address), text, memory_type, similarity, adjusted, age))
-        if actor and is_used:
-            last_access[MemoryRef(id, address)] = last_at
-    is_what_if = now > read_now(None) + _WHAT_IF_SECONDS * 1e6
-    return SearchResult(hits, [] if is_what_if else due_an_access(last_access, now))
+        if actor and existed:
+            if can_go_cold or actor is not ...:
+                last_access[MemoryRef(id, address)] = by_actor
+            elif may_extend_trail:
+                lasting[MemoryRef(id, address)] = by_anyone
+    if now > read_now(None) + _WHAT_IF_SECONDS * 1e6:
+        return SearchResult(hits, [], extends_trail=False)
+    extends_trail = bool(lasting) and max(lasting.values()) <= now / 1e6 - _TRAIL_STEP_SECONDS
+    if extends_trail:
+        last_access[min(lasting, key=lasting.__getitem__)] = None
+    return SearchResult(hits, due_an_access(last_access, now), extends_trail)
