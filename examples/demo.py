@@ -7,6 +7,7 @@ from ebbing.store import Store
 
 NOW = datetime(2026, 12, 1, tzinfo=UTC)
 # Days ago, key, type, text, and a toy embedding: how much it is about launch, budget and people.
+# Ten memories or fewer age by the calendar. More would age only while searches are being made.
 MEMORIES = [
     (360, "channel", "decision", "Launch by email first, ads later", (9, 3, 0)),
     (330, "march", "fact", "The launch is set for March", (10, 0, 1)),

@@ -76,7 +76,7 @@ def test_no_copy_stays_in_a_page_that_a_row_was_moved_from(store, tmp_path, how)
     else:
         store.write_many(kept, kept, [[1, 0]] * len(kept))
         for _ in range(2):
-            store.run_forget_sweep(apply=True, max_evict_fraction=1)
+            store.run_forget_sweep(apply=True, max_evict_fraction=1, idle_days=None)
     assert set(re.findall(r"<\d{1,4}>", on_disk(tmp_path).decode("latin-1"))) == set(kept)
     assert query(tmp_path, "PRAGMA integrity_check") == [("ok",)]
 

@@ -95,6 +95,9 @@ class StoreMachine(RuleBasedStateMachine):
             can_go_cold = memory.versions[-1][3] == "episodic" and not memory.pinned
             if can_go_cold and self.now >= memory.accesses.get("default", 0) + 60:
                 memory.accesses["default"], memory.count = self.now, memory.count + 1
+            elif self.stores[handle].get(hit.key, client=client).access_count > memory.count:
+                assert self.now >= max(memory.accesses.values(), default=0) + 3 * DAY
+                memory.accesses["default"], memory.count = self.now, memory.count + 1
 
     @precondition(lambda self: self.model)
     @rule(handle=handles, pick=st.integers(0, 5), everything=st.booleans())
@@ -123,7 +126,7 @@ class StoreMachine(RuleBasedStateMachine):
         handle=handles,
         pick=st.integers(0, 5),
         action=st.sampled_from(
-            ["ann", "bob", "helpful", "wrong", "pin", "unpin", "done", "restore"]
+            ["ann", "bob", "helpful", "wrong", "pin", "unpin", "done", "evict", "restore"]
         ),
     )
     def act(self, handle, pick, action):
@@ -143,6 +146,9 @@ class StoreMachine(RuleBasedStateMachine):
         elif action == "done" and memory.versions[-1][2] == "commitment":
             store.complete(key, client=client)
             memory.done = True
+        elif action == "evict":
+            assert store.evict(key, client=client) == (not memory.evicted)
+            memory.evicted = memory.evicted or self.now
         elif action == "restore":
             assert store.restore(key, client=client) == bool(memory.evicted)
             if memory.evicted:

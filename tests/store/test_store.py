@@ -199,8 +199,9 @@ def test_an_import_does_not_empty_the_store(store):
     store.write_many(
         list(map(str, range(50))), [""] * 50, [[1, 0]] * 50, tier="episodic", now=ago(120)
     )
+    assert len(store.run_forget_sweep(apply=True).evict) == 0
     with pytest.raises(SweepBraked):
-        store.run_forget_sweep(apply=True)
+        store.run_forget_sweep(apply=True, idle_days=None)
     assert len(keys(store, k=99)) == 50
 
 
@@ -402,7 +403,7 @@ def test_what_max_live_evicts_from_one_client_is_explained_and_later_purged(stor
         store.write_many(
             ["old", "new"], ["", ""], [[1, 0]] * 2, tier="episodic", client=client, now=times
         )
-    plan = store.run_forget_sweep(apply=True, client="a/b", max_live=1)
+    plan = store.run_forget_sweep(apply=True, client="a/b", max_live=1, idle_days=None)
     assert plan.evict.tolist() == ["a%2Fb/old"]
     assert store.explain("old", client="a/b").eviction.cause == plan.explain("a%2Fb/old").cause
     assert store.run_forget_sweep(apply=True).purge.tolist() == ["a%2Fb/old"]
@@ -463,7 +464,8 @@ def test_search_history_and_briefings_agree_with_rerank_on_the_same_rows(store, 
         now=[ago(days) for days in rng.uniform(-5, 400, 60)],
         expires_at=[[None, ago(1), START, ago(-900)][at] for at in rng.integers(4, size=60)],
     )
-    assert len(store.run_forget_sweep(apply=True, now=ago(2), max_evict_fraction=1).evict)
+    plan = store.run_forget_sweep(apply=True, now=ago(2), max_evict_fraction=1, idle_days=None)
+    assert len(plan.evict)
     for name in names[::7]:
         store.pin(name)
     overrides = {"decision": {"floor": 0.2}}

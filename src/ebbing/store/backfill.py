@@ -3,7 +3,7 @@
 from sqlite3 import Cursor
 from typing import Any
 
-from ebbing.store.records import every_version
+from ebbing.store.records import OWN_EXPIRY, every_version
 
 # What must differ for a write to make a version.
 _CONTENT = "memory_type, tier, text, embedding"
@@ -28,7 +28,8 @@ def backfill(db: Cursor, values: dict[str, Any]) -> None:
     values["id"], current, current_since = db.execute(
         "SELECT id, version, created_at FROM memories WHERE address = :address", values
     ).fetchone()
-    db.execute("UPDATE memories SET evicted_at = NULL WHERE id = :id", values)
+    revive = f"UPDATE memories SET evicted_at = NULL, expires_at = {OWN_EXPIRY} WHERE id = :id"
+    db.execute(revive, values)
     if (before := _version_before(db, values)) is None:
         return
     if not values["memory_type"]:  # it takes the type of the version before it, or of the first

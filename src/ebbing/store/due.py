@@ -1,6 +1,7 @@
 """The retention parameters, and the `due_at` column that follows from them."""
 
 import json
+import math
 from functools import lru_cache
 from sqlite3 import Cursor
 
@@ -26,7 +27,9 @@ def _params_from(text: str) -> DecayParams:
 
 
 def save_params(db: Cursor, params: DecayParams) -> None:
-    db.execute("REPLACE INTO settings VALUES ('params', ?)", (json.dumps(params.to_dict()),))
+    # JSON has no infinity, and `DecayParams.from_dict` reads a null wait as an endless one.
+    values = {name: None if v == math.inf else v for name, v in params.to_dict().items()}
+    db.execute("REPLACE INTO settings VALUES ('params', ?)", (json.dumps(values),))
     refresh_due(db, f"tier = '{DECAYING_TIER}' AND evicted_at IS NULL")
 
 

@@ -24,6 +24,10 @@ COMPONENT = np.dtype("<f4")
 # The file keeps times as epoch seconds.
 DAY = 86_400
 NEVER = 253_402_214_400.0  # 9999-12-31
+# The cause of an eviction by hand. That overwrites `expires_at`, and keeps the old value aside.
+REQUESTED = "requested"
+OWN_EXPIRY = f"""CASE json_extract(eviction, '$.reason')
+    WHEN '{REQUESTED}' THEN json_extract(eviction, '$.expires_at') ELSE expires_at END"""
 
 
 class StoreHit(NamedTuple):
@@ -68,6 +72,20 @@ class Memory(NamedTuple):
     completed_at: datetime | None
     evicted_at: datetime | None
     expires_at: datetime | None
+
+
+class StoreTombstone(Memory):
+    """A `Memory` that was evicted, and can still be restored.
+
+    Attributes
+    ----------
+    cause : {"cold", "expired", "too_old", "over_limit", "requested"}
+    purge_after : datetime or None
+        The earliest time at which a sweep may purge it, or None if no sweep will.
+    """
+
+    cause: str
+    purge_after: datetime | None
 
 
 class Version(NamedTuple):
@@ -172,7 +190,8 @@ def versions(db: Cursor, client: str, key: str) -> list[Version]:
     ]
 
 
-_SELECTED = ", ".join("address" if name == "key" else name for name in Memory._fields)
+_SOURCES = {"key": "address", "expires_at": OWN_EXPIRY}
+_SELECTED = ", ".join(_SOURCES.get(name, name) for name in Memory._fields)
 _TIMES = [name for name in Memory._fields if name.endswith("_at")]
 # With equal similarities and no decay, `rerank` only drops memories, and keeps the others' order.
 _EQUALLY_SIMILAR = Columns(similarity=lambda _: 1.0, expires_at="expires_at")

@@ -18,10 +18,18 @@ from ebbing.ranking.baseline import Baseline
 from ebbing.ranking.briefing import Briefing
 from ebbing.ranking.policy import Decay
 from ebbing.retention.params import DecayParams, weights_of
-from ebbing.store import accesses, clients, due, erasing, records, schema, writes
+from ebbing.store import accesses, clients, due, erasing, records, schema, tombstones, writes
 from ebbing.store._connections import Connections
 from ebbing.store.batch import read_batch, read_seconds
-from ebbing.store.records import Memory, StoreHits, Version, prefix_of, read_key_or_keys, read_text
+from ebbing.store.records import (
+    Memory,
+    StoreHits,
+    StoreTombstone,
+    Version,
+    prefix_of,
+    read_key_or_keys,
+    read_text,
+)
 from ebbing.store.searching import Searcher
 from ebbing.store.sweeper import Sweeper
 from ebbing.sweep.decision import Decision
@@ -155,9 +163,15 @@ class Store:
         now = read_now(None)
         return self._connections.read(records.newest, client, normalize_name(name), now, k)
 
-    def tombstones(self, *, client: str = "default") -> list[Memory]:
-        """List the memories that were evicted and can still be restored, latest eviction first."""
-        return self._connections.read(records.tombstones, read_text(client, "client"))
+    def tombstones(
+        self, *, client: str = "default", now: Time | None = None, **limits: Unpack[Limits]
+    ) -> list[StoreTombstone]:
+        """List the memories that were evicted and can still be restored, latest eviction first.
+
+        Each has its `cause`, and its `purge_after` under a sweep with these limits.
+        """
+        client = read_text(client, "client")
+        return self._connections.read(tombstones.listed, client, read_now(now), limits)
 
     def search(
         self,
@@ -179,7 +193,8 @@ class Store:
         untyped memories. `decay` stands in for the client's own table in this call.
 
         By default an access is recorded to each hit that could go cold, once a minute at most.
-        With an `actor`, one is recorded to every hit in that name, and with None to none.
+        Every few days one other hit gets one too, which keeps the client's clock running. With an
+        `actor`, one is recorded to every hit in that name, and with None to none.
         """
         if actor is not None and actor is not ...:
             read_text(actor, "actor")
@@ -309,7 +324,7 @@ class Store:
     ) -> SweepPlan:
         """Preview or apply a sweep of one `client` or of all. The plan's ids read ``client/key``.
 
-        The guards judge each client on its own. A tombstone keeps the reason, score and parameters
+        Each client has its own clock and brake. A tombstone keeps the reason, score and parameters
         of its eviction. A purge deletes and erases as `forget` does.
 
         `params` stands in for the store's own in this call, and the limits are `plan_sweep`'s.
@@ -325,14 +340,24 @@ class Store:
             erasing.erase_or_warn(self._connections)
         return plan
 
+    def evict(self, key: str | Many, *, client: str = "default", now: Time | None = None) -> Any:
+        """Make a memory of any tier a tombstone. Returns false if it was one already.
+
+        `restore` undoes it. Unless it is pinned, a sweep purges it once `hard_delete_after_days`
+        have passed by the calendar; a `now` in the past does not shorten that wait. Given a list,
+        it passes over unknown keys and returns an array of those that it evicted.
+        """
+        key, seconds = read_key_or_keys(key), read_seconds(now).item()
+        evicted = self._connections.write(tombstones.evict, client, key, seconds)
+        return bool(evicted) if isinstance(key, str) else read_ids(evicted, "key")
+
     def restore(self, key: str | Many, *, client: str = "default", now: Time | None = None) -> Any:
         """Bring a tombstone back, without a past expiry. Returns false if it was live already.
 
         Given a list, it passes over unknown keys and returns an array of those that it restored.
         """
         key, seconds = read_key_or_keys(key), read_seconds(now).item()
-        updated_at = self._connections.read(records.column_by_address, client, key, "updated_at")
-        restored = self._sweeper.restore(updated_at, seconds)
+        restored = self._connections.write(tombstones.restore, client, key, seconds)
         return bool(restored) if isinstance(key, str) else read_ids(restored, "key")
 
     def explain(
@@ -344,6 +369,9 @@ class Store:
         params: DecayParams | None = None,
         **limits: Unpack[Limits],
     ) -> Decision:
-        """Say when a memory will be forgotten, or why it was. The options are the sweep's."""
-        eviction = self.get(key, client=client).eviction
-        return self._sweeper.explain(prefix_of(client) + key, eviction, now, params, limits)
+        """Say when a memory will be forgotten, or why it was.
+
+        This previews a sweep of every client, and takes the same options.
+        """
+        memory = self.get(key, client=client)
+        return self._sweeper.explain(prefix_of(client) + key, memory, now, params, limits)

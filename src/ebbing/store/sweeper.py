@@ -1,20 +1,22 @@
 """Runs `ebbing.sql` on a store's file, and keeps the reasons for its tombstones."""
 
 import dataclasses
-import json
 from collections.abc import Callable
+from datetime import timedelta
 from functools import partial
 from pathlib import Path
 from threading import Event
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from ebbing.inputs.fields import Columns
+from ebbing.inputs.times import as_datetime
 from ebbing.retention.explain import explain
 from ebbing.retention.params import DecayParams, weights_of
 from ebbing.store._connections import Connections, call_on_new_thread
 from ebbing.store.due import load_params
-from ebbing.store.records import key_of
+from ebbing.store.records import REQUESTED, Memory
 from ebbing.store.schema import connect
+from ebbing.store.tombstones import COLUMNS, SCORED, eviction_record
 from ebbing.sweep.decision import Decision
 from ebbing.sweep.options import Limits, read_options
 from ebbing.sweep.plan import SweepPlan
@@ -24,17 +26,18 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-_COLUMNS = Columns(
-    id="address",
-    owner="client",
-    distinct_actors="distinct_actors",
-    expires_at="expires_at",
-    due_at="due_at",
-)
-_EVEN_IF_NOT_DUE = dataclasses.replace(_COLUMNS, due_at=None)
-_SCORED = ("age_days", "access_count", "days_since_access", "salience", "distinct_actors")
 # `max_live` can evict a row that is not due, and only rows that are due are purged later.
 _EVICT = "UPDATE memories SET eviction = ?, due_at = min(due_at, evicted_at) WHERE address = ?"
+
+
+class _DecisionOnRequested(Decision):
+    """No rule of the sweep made this tombstone, so `Decision` has no words for its cause."""
+
+    @property
+    def reason(self) -> str:
+        eviction = self.eviction and self.eviction._replace(cause=None)
+        plain = dataclasses.replace(Decision(**vars(self)), eviction=eviction)
+        return f"{plain.reason} on request"
 
 
 class Sweeper:
@@ -58,8 +61,6 @@ class Sweeper:
         import ebbing.sql as sql
 
         params = self._params(given)
-        # `due_at` follows from the store's own parameters, so others must look at every row.
-        columns = _COLUMNS if given is None else _EVEN_IF_NOT_DUE
 
         def check_params(connection: "sa.Connection") -> None:
             driver: Any = connection.connection.dbapi_connection
@@ -68,7 +69,16 @@ class Sweeper:
 
         def evicted(decisions: list[Decision], connection: "sa.Connection") -> None:
             check_params(connection)
-            evictions = [(json.dumps(_eviction(each)), each.id) for each in decisions]
+            evictions = [
+                (
+                    eviction_record(
+                        each.cause, each.explanation, calendar_age_days=each.calendar_age_days
+                    ),
+                    each.id,
+                )
+                for each in decisions
+                if each.explanation
+            ]
             connection.exec_driver_sql(_EVICT, evictions)
             if on_evict:
                 on_evict(decisions)
@@ -79,35 +89,33 @@ class Sweeper:
                 on_purge(addresses)
 
         hooks = {"on_evict": evicted, "on_purge": purged}
-        return self._call(sql.sweep, params=params, columns=columns, **hooks, **options)
-
-    def restore(self, updated_at: dict[str, float], now: float) -> list[str]:
-        """Restore memories, given as each address's last update, which never moves back."""
-        import ebbing.sql as sql
-
-        by_time: dict[float, list[str]] = {}
-        for address, seconds in updated_at.items():
-            by_time.setdefault(max(now, seconds), []).append(address)
-        restore = partial(self._call, sql.restore, params=self._params(None), columns=_COLUMNS)
-        return [key_of(each) for at, some in by_time.items() for each in restore(some, now=at)]
+        return self._call(sql.sweep, params=params, columns=_columns(given), **hooks, **options)
 
     def explain(
-        self, address: str, eviction: Any, now: Any, given: DecayParams | None, limits: Limits
+        self, address: str, memory: Memory, now: Any, given: DecayParams | None, limits: Limits
     ) -> Decision:
         import ebbing.sql as sql
 
-        options = {"now": now, "params": self._params(given), "columns": _EVEN_IF_NOT_DUE}
-        # The other limits are checked, but do not bear on a single memory.
-        protect_days = read_options(**options, **limits).protect_days
-        decision = self._call(sql.explain, address, protect_days=protect_days, **options)
-        if eviction is None or decision.eviction is None:
-            return decision
-        scored = {name: eviction[name] for name in _SCORED}
-        return dataclasses.replace(
-            decision,
-            eviction=decision.eviction._replace(cause=eviction["reason"]),
-            explanation=explain(**scored, params=DecayParams.from_dict(eviction["params"])),
+        params, columns = self._params(given), _columns(given)
+        options = read_options(now, params, columns, **limits)
+        now = as_datetime(options.now)
+        decision = self._call(
+            sql.explain, address, now=now, params=params, columns=columns, **limits
         )
+        if decision.cause == "not_due":  # in a store, only a memory that is not cold is not due
+            used = max(memory.updated_at, memory.last_accessed_at or memory.updated_at)
+            is_recent = (now - used) / timedelta(1) < options.protect_days
+            return dataclasses.replace(decision, cause="recent" if is_recent else "warm")
+        if (record := memory.eviction) is None or decision.eviction is None:
+            return decision
+        scored = {name: record[name] for name in SCORED}
+        decision = dataclasses.replace(
+            decision,
+            eviction=decision.eviction._replace(cause=record["reason"]),
+            explanation=explain(**scored, params=DecayParams.from_dict(record["params"])),
+            calendar_age_days=record.get("calendar_age_days", record["age_days"]),
+        )
+        return _DecisionOnRequested(**vars(decision)) if record["reason"] == REQUESTED else decision
 
     def _params(self, given: DecayParams | None) -> DecayParams:
         params = self._connections.read(load_params) if given is None else given
@@ -142,6 +150,6 @@ def _stop_if_cancelled(connection: "sa.Connection", *_: object) -> None:
         raise InterruptedError
 
 
-def _eviction(decision: Decision) -> dict[str, Any]:
-    values = decision.to_dict() | {"reason": decision.cause}
-    return {name: values[name] for name in ("reason", "score", "params", *_SCORED)}
+def _columns(given: DecayParams | None) -> Columns:
+    """`due_at` follows from the store's own parameters, so others must look at every row."""
+    return dataclasses.replace(COLUMNS, due_at="due_at") if given is None else COLUMNS
