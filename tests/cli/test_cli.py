@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import termios
+from pathlib import Path
 
 import pytest
 
@@ -35,6 +36,11 @@ def db(tmp_path, monkeypatch):
     database.create([row(1), row(2, 1), tombstone(3)])
     yield database
     database.engine.dispose()
+
+
+def add_settings(text):
+    with Path("ebbing.toml").open("a") as file:
+        file.write(text)
 
 
 @pytest.fixture
@@ -69,7 +75,11 @@ def test_preview_apply_explain_and_restore(db, run):
 
 def test_exit_codes_tell_a_braked_run_from_a_failed_one(db, run):
     db.insert([row(id) for id in range(10, 40)])
+    code, text = run("sweep")
+    assert (code, "pass idle_days = false under [sweep]" in text) == (0, True)
+    add_settings("[sweep]\nidle_days = false")
     code, text = run("sweep", "--apply")
+    assert text.endswith("Nothing was changed.\n")
     assert (code, run("sweep")[0]) == (3, 3)
     assert "--max-evict-fraction 1" in text
     assert run("sweep", "--table", "typo")[0] == run("sweep", "--config", "typo.toml")[0] == 1
@@ -151,28 +161,64 @@ def test_control_and_bidirectional_characters_never_reach_the_terminal(run, tmp_
 
 def test_tombstones_are_listed_latest_first(db, run):
     db.insert([row(4, evicted_at=ago(2))])
-    assert run("tombstones") == (
-        0,
-        f"{ago(2):%Y-%m-%d %H:%M} UTC  4\n{ago(40):%Y-%m-%d %H:%M} UTC  3\n",
-    )
-    assert json.loads(run("tombstones", "--json", "--match", "id=3")[1]) == {
+    assert run("tombstones")[1].splitlines() == [
+        f"{ago(days):%F %R} UTC  cold        purge after {ago(days - 30):%F %R} UTC  {id}"
+        for id, days in [(4, 2), (3, 40)]
+    ]
+    assert json.loads(run("tombstones", "--json")[1].splitlines()[1]) == {
         "id": 3,
         "evicted_at": ago(40).isoformat(),
+        "cause": "cold",
+        "purge_after": ago(10).isoformat(),
     }
     assert run("tombstones", "--match", "id=1") == (0, "There are no tombstones.\n")
 
 
-def test_exit_code_3_means_that_every_owner_tripped_the_brake(db, run, tmp_path):
+def test_exit_code_3_is_for_the_sweep_s_brake_and_not_an_owner_s(db, run, tmp_path):
     db.run("ALTER TABLE memories ADD tenant")
+    db.insert([row(4, 1)])
     db.insert([row(id, tenant="imported") for id in range(10, 40)])
     with (tmp_path / "ebbing.toml").open("a") as file:
-        file.write('[columns]\nowner = "tenant"\n[sweep]\nidle_days = 30\n')
+        file.write('[columns]\nowner = "tenant"\n[sweep]\nidle_days = false\n')
     assert run("sweep", "--apply", "--match", "tenant=imported")[0] == 3
     code, text = run("sweep", "--apply", "--json")
-    assert (code, db.state()[1]) == (0, [1])
+    assert (code, db.state()[1]) == (0, [1, 10])
     assert [(hold["owner"], hold["rows"]) for hold in json.loads(text)["holds"]] == [
         ("imported", 30)
     ]
+
+
+def test_expiries_that_pass_the_brake_are_reported(db, run):
+    db.run("ALTER TABLE memories ADD ends", "UPDATE memories SET ends = '2020-01-01' WHERE id = 2")
+    db.insert([row(id) for id in range(10, 40)])
+    add_settings('[columns]\nexpires_at = "ends"\n[sweep]\nidle_days = false')
+    assert run("sweep")[1].endswith("With --apply, only the expiries would go ahead.\n")
+    code, text = run("sweep", "--apply")
+    assert (code, text.splitlines()[-1]) == (3, "Only the expiries went ahead.")
+    assert db.state()[1] == [2, 3]
+
+
+def test_evict_says_when_each_row_is_purged(db, run):
+    code, text = run("evict", 1, 2, 3, 9)
+    assert (code, db.state()) == (1, ([], [1, 2, 3]))
+    assert re.fullmatch(
+        "1: evicted; purge after .*\n2: evicted; no sweep will purge it\n"
+        f"3: already a tombstone; purge after {ago(10):%F %R} UTC\nebbing: .* '9'\n",
+        text,
+    )
+
+
+def test_an_endless_wait_is_null_in_json(db, run):
+    add_settings("[decay]\nhard_delete_after_days = inf")
+    assert "hard_delete_after_days = inf\n" in run("config")[1]
+    for words in (["config"], ["explain", 1], ["evict", 1]):
+        result = json.loads(run(*words, "--json")[1], parse_constant=pytest.fail)
+    assert result == {"id": "1", "evicted": True, "purge_after": None}
+
+
+def test_explain_takes_every_limit(db, run):
+    add_settings("[sweep]\nmax_age_days = 0.5\nmax_live_per_owner = 9")
+    assert json.loads(run("explain", 2, "--json")[1])["cause"] == "too_old"
 
 
 def test_json_paths_and_ids_with_parts_come_from_the_settings(db, run, tmp_path):
@@ -257,6 +303,10 @@ def test_a_store_from_the_command_line(db, run, tmp_path):
     assert "as cold" in run("explain", "b", *where)[1]
     assert run("tombstones", *where)[1].endswith(" UTC  b  text\n")
     assert run("restore", "b", *where) == (0, "b: restored\n")
+    assert run("evict", "b", *where)[1].startswith("b: evicted; purge after ")
+    assert json.loads(run("tombstones", "--json", *where)[1])["cause"] == "requested"
+    for client, read in [("acme", 1), ("other", 0)]:
+        assert f"Rows read: {read}" in run("sweep", "--store", "data", "--client", client)[1]
     assert run("unpin", "a", *where) == (0, "a: unpinned\n")
     assert "cold_threshold = 0.5" in run("config", "--store", "data")[1]
     assert run("pin", "c", *where)[0] == run("sweep", "--store", "typo")[0] == 1

@@ -70,7 +70,7 @@ def parser() -> argparse.ArgumentParser:
     top = _Parser(
         prog="ebbing",
         description="Sweep cold memories out of a table or a store.",
-        epilog="Exit codes: 0 done, 1 failed, 2 bad usage, 3 every owner braked.",
+        epilog="Exit codes: 0 done, 1 failed, 2 bad usage, 3 the sweep's brake is on.",
     )
     top.set_defaults(client="default")
     commands = top.add_subparsers(dest="command", required=True)
@@ -78,6 +78,7 @@ def parser() -> argparse.ArgumentParser:
         "sweep": "preview a sweep, or apply it",
         "explain": "say when a memory will be forgotten, or why it was",
         "tombstones": "list what can be restored, latest first",
+        "evict": "forget memories now, in a way that restore undoes",
         "restore": "bring tombstones back",
         "pin": "keep a store's memories for good",
         "unpin": "undo pin",
@@ -90,16 +91,17 @@ def parser() -> argparse.ArgumentParser:
         for name, summary in summaries.items()
     }
     made["sweep"].add_argument("--apply", action="store_true", help="change the data")
-    made["sweep"].add_argument("--max-evict-fraction", type=_fraction, help="1 releases the guards")
+    made["sweep"].add_argument("--max-evict-fraction", type=_fraction, help="1 releases the brakes")
+    made["sweep"].add_argument("--client", default=None, help="only this client of a store")
     when = made["sweep"].add_mutually_exclusive_group()
     when.add_argument("--every", type=_interval, help="repeat, as in 24h, going on after a failure")
-    for each in (when, made["explain"], made["restore"]):
+    for each in (when, made["explain"], made["tombstones"], made["restore"]):
         each.add_argument("--now", help="an ISO 8601 time, in place of the clock")
     made["explain"].add_argument(
         "id", help="an id (as a JSON list, if it has parts), or a store's key"
     )
-    for name in ("restore", "pin", "unpin"):
+    for name in ("evict", "restore", "pin", "unpin"):
         made[name].add_argument("ids", nargs="+", help="ids, or a store's keys")
-    for name in ("explain", "tombstones", "restore", "pin", "unpin"):
+    for name in ("explain", "tombstones", "evict", "restore", "pin", "unpin"):
         made[name].add_argument("--client", default="default", help="the store's client")
     return top

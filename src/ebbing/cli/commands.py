@@ -1,7 +1,6 @@
 """What each command does."""
 
 import argparse
-import json
 import os
 import re
 import sys
@@ -12,7 +11,7 @@ from typing import Any
 
 from ebbing import kernels
 from ebbing.cli.arguments import DEFAULT_CONFIG, URL_VARIABLE
-from ebbing.cli.output import WORDING, as_text, printable_lines
+from ebbing.cli.output import WORDING, as_json, as_text, printable_lines
 from ebbing.cli.progress import progress_bar
 from ebbing.cli.secrets import Secrets
 from ebbing.cli.table import SqlTable
@@ -20,8 +19,8 @@ from ebbing.inputs.text import printable
 from ebbing.settings import Settings, as_toml, decay_section
 from ebbing.store import Store
 from ebbing.store.schema import FILE_NAME
-from ebbing.sweep.options import SweepOptions
 from ebbing.sweep.plan import SweepBraked
+from ebbing.sweep.tombstones import Tombstone
 
 OK, FAILED, BAD_USAGE, BRAKED, INTERRUPTED = 0, 1, 2, 3, 130
 _SHOWN_TEXT = 60
@@ -57,14 +56,13 @@ class Session:
                     f"give --url (or ${URL_VARIABLE}) and --table, or --store; "
                     "or put them under [database] in the settings file"
                 )
-            if self.args.client != "default":
+            if self.args.client not in {None, "default"}:
                 raise ValueError("--client is for a store; scope a table with --match")
             yield SqlTable(url, table, self.settings, self.database.get("match", {}))
             return
-        plain = Settings(
-            decay=self.settings.decay, sweep=self.settings.sweep, database=self.settings.database
-        )
-        if self.settings != plain or self.database.keys() != {"store"}:
+        plain, given = Settings(), self.settings
+        sets_its_own = (given.params, given.columns) != (plain.params, plain.columns)
+        if sets_its_own or self.database.keys() != {"store"}:
             raise ValueError(
                 "a store keeps its own parameters and columns; of the settings, only "
                 "[database] store and [sweep] apply to it"
@@ -75,10 +73,7 @@ class Session:
             yield opened
 
     def show(self, result: Any, text: str) -> None:
-        print(
-            json.dumps(result, default=as_text) if self.args.json else printable_lines(text),
-            flush=True,
-        )
+        print(as_json(result) if self.args.json else printable_lines(text), flush=True)
 
     def sweep(self) -> int:
         options: dict[str, Any] = {"apply": self.args.apply, "now": self.args.now}
@@ -86,41 +81,65 @@ class Session:
         if self.args.max_evict_fraction is not None:
             options["max_evict_fraction"] = self.args.max_evict_fraction
         with self.backend() as backend, progress_bar():
+            if isinstance(backend, Store):
+                options["client"] = self.args.client
             try:
                 plan = backend.run_forget_sweep(**options)
             except SweepBraked as braked:
                 plan = braked.plan
         text = plan.summary(WORDING)
         if not plan.applied:
-            text += "\nNothing was changed." + ("" if plan.braked else " Add --apply to do it.")
+            text += "\nNothing was changed."
+            if not plan.braked:
+                text += " Add --apply to do it."
+            elif len(plan.evict) or len(plan.purge):
+                text += " With --apply, only the expiries would go ahead."
+        elif plan.braked:
+            text += "\nOnly the expiries went ahead."
         self.show(plan.to_dict() if self.args.json else None, text)
         return BRAKED if plan.braked else OK
 
     def explain(self) -> int:
-        args, days = self.args, self.settings.sweep.get("protect_days", SweepOptions.protect_days)
+        args, limits = self.args, self.settings.sweep
         with self.backend() as backend:
-            decision = backend.explain(args.id, client=args.client, now=args.now, protect_days=days)
+            decision = backend.explain(args.id, client=args.client, now=args.now, **limits)
         self.show(decision.to_dict(), str(decision))
         return OK
 
     def tombstones(self) -> int:
-        found: list[tuple[Any, Any, str | None]]
         with self.backend() as backend:
-            if isinstance(backend, Store):
-                memories = backend.tombstones(client=self.args.client)
-                found = [(each.key, each.evicted_at, each.text) for each in memories]
-            else:
-                found = [(each.id, each.evicted_at, None) for each in backend.tombstones()]
-        for id, evicted_at, text in found:
-            name = json.dumps(id, default=as_text) if isinstance(id, tuple) else as_text(id)
-            line = f"{evicted_at:%Y-%m-%d %H:%M} UTC  {name}  {(text or '')[:_SHOWN_TEXT]}"
-            result = {"id": id, "evicted_at": evicted_at.isoformat()}
+            found = self._tombstones(backend, self.args.now)
+        for each, text in found:
+            name = as_json(each.id) if isinstance(each.id, tuple) else as_text(each.id)
+            when, purge = f"{each.evicted_at:%Y-%m-%d %H:%M} UTC", _purge_text(each)
+            line = f"{when}  {each.cause:<10}  {purge:<32}  {name}  {(text or '')[:_SHOWN_TEXT]}"
             self.show(
-                result | ({} if text is None else {"text": text}), printable(line.rstrip(" "))
+                _as_dict(each) | ({} if text is None else {"text": text}),
+                printable(line.rstrip(" ")),
             )
         if not found and not self.args.json:
             whose = f" for --client {self.args.client!r}" if "store" in self.database else ""
             print(f"There are no tombstones{whose}.", file=sys.stderr)
+        return OK
+
+    def evict(self) -> int:
+        done: list[tuple[str, Any, bool]] = []
+        with self.backend() as backend:
+            try:
+                for key in self.args.ids:
+                    if isinstance(backend, Store):
+                        done.append((key, key, backend.evict(key, client=self.args.client)))
+                    else:
+                        done.append((key, *backend.evict(key)))
+            finally:  # an unknown id must not hide what was evicted before it
+                found = {each.id: each for each, _ in self._tombstones(backend)} if done else {}
+                for key, id, was_live in done:
+                    result = {"id": key, "evicted": was_live}
+                    line = f"{printable(key)}: {'evicted' if was_live else 'already a tombstone'}"
+                    if tombstone := found.get(id):  # someone may have restored it meanwhile
+                        result["purge_after"] = _as_dict(tombstone)["purge_after"]
+                        line += f"; {_purge_text(tombstone)}"
+                    self.show(result, line)
         return OK
 
     def restore(self) -> int:
@@ -154,7 +173,7 @@ class Session:
         if "store" in database:
             with self.backend() as store:
                 assert isinstance(store, Store)
-                sections = {"decay": decay_section(store.params)}
+                sections = {"decay": decay_section(store.params), "sweep": sections["sweep"]}
         sections = {"database": database, **sections} if database else sections
         self.show(
             {"kernel_level": kernels.level, **sections},
@@ -162,10 +181,36 @@ class Session:
         )
         return OK
 
+    def _tombstones(
+        self, backend: Store | SqlTable, now: str | None = None
+    ) -> list[tuple[Tombstone, str | None]]:
+        """Return each tombstone with its text, which only a store has."""
+        limits = self.settings.sweep
+        if isinstance(backend, SqlTable):
+            return [(each, None) for each in backend.tombstones(now=now, **limits)]
+        return [
+            (Tombstone(each.key, each.evicted_at, each.cause, each.purge_after), each.text)
+            for each in backend.tombstones(client=self.args.client, now=now, **limits)
+            if each.evicted_at
+        ]
+
     def _hidden(self, value: Any) -> Any:
         if isinstance(value, dict):
             return {key: self._hidden(each) for key, each in value.items()}
         return self.secrets.hide(value) if isinstance(value, str) else value
+
+
+def _as_dict(tombstone: Tombstone) -> dict[str, Any]:
+    return tombstone._asdict() | {
+        "evicted_at": tombstone.evicted_at.isoformat(),
+        "purge_after": tombstone.purge_after and tombstone.purge_after.isoformat(),
+    }
+
+
+def _purge_text(tombstone: Tombstone) -> str:
+    if tombstone.purge_after is None:
+        return "no sweep will purge it"
+    return f"purge after {tombstone.purge_after:%Y-%m-%d %H:%M} UTC"
 
 
 def _refuse_url(path: Path | str, name: str, wanted: str) -> None:

@@ -1,5 +1,9 @@
 """What reaches the terminal: errors in the command's own terms, and no control characters."""
 
+import json
+import math
+from typing import Any
+
 from ebbing.inputs.absent import AbsentFields
 from ebbing.inputs.text import printable
 from ebbing.inputs.times import WrongUnit
@@ -22,12 +26,29 @@ def describe_error(error: Exception) -> str:
     return str(cause.args[0] if isinstance(cause, KeyError) else cause).strip()
 
 
-WORDING = Wording(release="--max-evict-fraction 1", error=describe_error)
+WORDING = Wording(
+    release="--max-evict-fraction 1",
+    calendar="idle_days = false under [sweep] in the settings file",
+    error=describe_error,
+)
 
 
 def as_text(value: object) -> str:
     """Spell an id so that it can be given back. Bytes are spelled as PostgreSQL does."""
     return rf"\x{value.hex()}" if isinstance(value, bytes) else str(value)
+
+
+def as_json(value: object) -> str:
+    """JSON has no infinity, so an endless wait is null."""
+
+    def finite(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: finite(each) for key, each in value.items()}
+        if isinstance(value, list | tuple):
+            return list(map(finite, value))
+        return None if isinstance(value, float) and not math.isfinite(value) else value
+
+    return json.dumps(finite(value), default=as_text)
 
 
 def printable_lines(text: str) -> str:

@@ -31,14 +31,23 @@ class SqlTable:
     def explain(self, key: str, *, client: str, **options: Any) -> Decision:
         return self._sql.explain(**self._where, id=self._id(key), params=self._params, **options)
 
+    def evict(self, key: str) -> tuple[Any, bool]:
+        """Return the row's id as the table has it, and whether the row was live."""
+        evicted = self._sql.evict(**self._where, ids=[self._id(key)]).tolist()
+        return (evicted[0], True) if evicted else (self._stored_id(key), False)
+
     def restore(self, key: str, *, now: str | None, client: str) -> bool:
         if len(self._sql.restore(**self._where, ids=[self._id(key)], now=now, params=self._params)):
             return True
-        self.explain(key, now=now, client=client)  # an id that is not there is an error
+        self._stored_id(key)
         return False
 
-    def tombstones(self) -> list[Tombstone]:
-        return self._sql.tombstones(**self._where)
+    def tombstones(self, **options: Any) -> list[Tombstone]:
+        return self._sql.tombstones(**self._where, params=self._params, **options)
+
+    def _stored_id(self, key: str) -> Any:
+        """An id that is not there is an error."""
+        return self.explain(key, client="default").id
 
     def _id(self, text: str) -> Any:
         if not isinstance(self._where["columns"].id, tuple):
