@@ -199,6 +199,7 @@ def test_expiries_that_pass_the_brake_are_reported(db, run):
 
 
 def test_evict_says_when_each_row_is_purged(db, run):
+    db.run("UPDATE memories SET tier = 'semantic' WHERE id = 2")
     code, text = run("evict", 1, 2, 3, 9)
     assert (code, db.state()) == (1, ([], [1, 2, 3]))
     assert re.fullmatch(

@@ -20,7 +20,7 @@ pytestmark = pytest.mark.one_level
 @pytest.mark.parametrize("age", [-0.4, 0, 500])
 @pytest.mark.parametrize("expires_at", [None, ago(-900)])
 def test_any_memory_is_purged_on_the_stated_date(store, tier, age, expires_at):
-    store.write_many(list("abcdefghijkl"), [""] * 12, [[0, 1]] * 12)  # its clock stands still
+    store.write_many(list("ABCDEFGHIJKL"), [""] * 12, [[0, 1]] * 12)  # its clock stands still
     store.write("k", "", [1, 0], tier=tier, now=ago(age), expires_at=expires_at)
     assert (store.evict("k"), store.evict("k"), "k" in keys(store)) == (True, False, False)
     (found,) = store.tombstones()
@@ -83,7 +83,8 @@ def test_a_tombstone_is_still_a_memory_and_needs_no_extra(store, monkeypatch):
     store.write("k", "", [1, 0])
     store.evict("k")
     (found,) = pickle.loads(pickle.dumps(store.tombstones()))
-    assert (found, found.cause, store.restore("k")) == (store.get("k"), "requested", True)
+    assert (found, found.cause) == (store.get("k"), "requested")
+    assert store.restore("k")
 
 
 def test_explain_says_warm_or_recent(store):

@@ -42,6 +42,7 @@ CALLS = {
     "tombstones": lambda store: store.tombstones(),
     "record_access": lambda store: store.record_access("chat"),
     "feedback": lambda store: store.feedback("chat", "wrong"),
+    "evict": lambda store: store.evict("chat"),
     "pin": lambda store: store.pin("chat"),
     "unpin": lambda store: store.unpin("fact"),
     "complete": lambda store: store.complete("task"),
@@ -232,7 +233,7 @@ def test_a_signal_that_keeps_coming_does_not_starve_a_long_write_or_sweep(store,
         try:
             signal.setitimer(signal.ITIMER_REAL, 0.002)
             store.write_many(names, names, [[1, 0]] * 8000, tier="episodic", now=NOW)
-            plan = store.run_forget_sweep(apply=True, max_evict_fraction=1)
+            plan = store.run_forget_sweep(apply=True, max_evict_fraction=1, idle_days=None)
         finally:
             signal.signal(signal.SIGALRM, signal.SIG_IGN)
             signal.setitimer(signal.ITIMER_REAL, 0)
@@ -248,7 +249,7 @@ def test_ctrl_c_stops_a_sweep_before_its_next_batch(store, monkeypatch):
     clock, main = time.time_ns, threading.get_ident()
 
     def interrupt_after_three():
-        if threading.get_ident() != main and len(store.tombstones()) == 3:
+        if threading.get_ident() != main and len(store.tombstones(now=NOW)) == 3:
             signal.pthread_kill(main, signal.SIGINT)
             time.sleep(0.2)
         return clock()
