@@ -14,6 +14,7 @@ from ebbing.kernels.interface import Ranking
 from ebbing.ranking._hits import Hit
 from ebbing.ranking.adjusted import adjusted_similarity
 from ebbing.ranking.curves import Exponential, Gaussian, Linear, PowerLaw
+from ebbing.ranking.fusion import fuse
 from ebbing.ranking.policy import Blend
 from ebbing.ranking.rerank import Reranked, rerank
 from ebbing.ranking.retrieve import aretrieve, retrieve
@@ -66,6 +67,7 @@ __all__ = [
     "days_since",
     "days_until_cold",
     "explain",
+    "fuse",
     "plan_sweep",
     "rerank",
     "retention_score",

@@ -23,8 +23,8 @@ from ebbing.ranking.baseline import baseline_of_scores
 from ebbing.ranking.judging import judge_hits, read_facts, unreadable_error
 from ebbing.ranking.options import Options
 from ebbing.ranking.policy import Decay
-from ebbing.ranking.rerank import REQUIRED_FIELDS
 from ebbing.ranking.scores import NORMALIZERS, read_similarities, reversed_scores
+from ebbing.ranking.scoring import REQUIRED_FIELDS
 
 # Rows of one query that were logged further apart than this belong to separate searches.
 _SAME_SEARCH_MICROS = 1e6
@@ -115,7 +115,7 @@ def _find_fields(
         columns = dataclasses.replace(columns, similarity=find_name("score", names) or "similarity")
     # Types that were named but not found would silently give one curve in place of a table.
     required = [*REQUIRED_FIELDS, *(["memory_type"] * (columns.memory_type != "memory_type"))]
-    fields = find_fields(table, columns, [*options.fields, "importance"], required)
+    fields = find_fields(table, columns, ["similarity", *options.fields, "importance"], required)
     asker = find_name("asked_by", names) or columns.owner
     for argument, place in places.items():
         field = "query" if argument == "queries" else argument

@@ -51,6 +51,14 @@ class Columns(Parameters):
         The tenant or user to whom a memory belongs.
     subject : place, optional
         What a memory is about. Of the hits that share a subject, ranking keeps the newest.
+    weight : place, optional
+        A number from 0 to 1 that multiplies a hit's score above the baseline. A null is 1.
+    stability : place, optional
+        A number above 0 that divides a hit's age. A null is 1.
+    group : place, optional
+        The conversation or document that a hit comes from, for `max_per_group`.
+    embedding : place, optional
+        A hit's vector, for `max_overlap`.
     unit : {"s", "ms", "us", "ns"}
         The unit of epoch numbers.
     tz : tzinfo or str
@@ -75,6 +83,10 @@ class Columns(Parameters):
     due_at: Place = None
     owner: Place = None
     subject: Place = None
+    weight: Place = None
+    stability: Place = None
+    group: Place = None
+    embedding: Place = None
     unit: str = "s"
     tz: tzinfo | str = dataclasses.field(default=UTC, hash=False)  # Not every zone hashes.
 

@@ -29,3 +29,4 @@ Time: TypeAlias = date | str | Number | np.datetime64
 Many: TypeAlias = Sequence[Any] | _Array | _ArrowStream
 # Records (dicts, objects or tuples), a dict of columns, or a pandas, Polars or Arrow table.
 Table: TypeAlias = Iterable[Any] | Mapping[str, Any] | _Frame
+Period: TypeAlias = Time | tuple[Time | None, Time | None]

@@ -1,6 +1,6 @@
 """What the LangChain and LlamaIndex adapters share: `rerank`'s options, as pydantic fields."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from datetime import timedelta
 from typing import Annotated, Any, Self, cast
 
@@ -38,6 +38,12 @@ class RerankFields(BaseModel):
     now: Any = None
     since: Any = None
     until: Any = None
+    around: Any = None
+    as_of: Any = None
+    max_per_group: int | None = None
+    max_overlap: float | None = None
+    budget: float | None = None
+    cost: Callable[[Any], float] | None = None
 
     @model_validator(mode="after")
     def _check_options(self) -> Self:

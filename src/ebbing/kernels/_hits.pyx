@@ -25,7 +25,7 @@ cdef struct Standings:
     double EXPIRED
     double OUTSIDE_WINDOW
     double REPLACED
-    double TOO_WEAK
+    double LOW_SIMILARITY
 
 cdef Standings standings = dict(hit_fields.Standing.__members__)
 
@@ -56,6 +56,7 @@ def judge_hits(facts, similarity, rules, /):
     cdef const double* pinned = column_of(facts.pinned, rows)
     cdef const double* subject = column_of(facts.subject, rows)
     cdef double now = rules.now, since = rules.since, until = rules.until
+    cdef double evicted_by = rules.evicted_by
     cdef double missing_age = rules.missing_age_days, min_similarity = rules.min_similarity
 
     standing_array, age_array = new_floats(rows), new_floats(rows)
@@ -78,7 +79,7 @@ def judge_hits(facts, similarity, rules, /):
 
         is_superseded = known(superseded, row) <= now
         is_outside = created < since or created > until
-        if not isnan(known(evicted_at, row)):
+        if known(evicted_at, row) <= evicted_by:
             standing[row] = standings.EVICTED
         elif is_superseded:
             standing[row] = standings.SUPERSEDED
@@ -86,8 +87,10 @@ def judge_hits(facts, similarity, rules, /):
             standing[row] = standings.EXPIRED
         elif is_outside:
             standing[row] = standings.OUTSIDE_WINDOW
+        elif score[row] < min_similarity:
+            standing[row] = standings.LOW_SIMILARITY
         else:
-            standing[row] = standings.TOO_WEAK if score[row] < min_similarity else standings.COUNTS
+            standing[row] = standings.COUNTS
 
         if isnan(known(subject, row)) or isnan(created) or is_superseded or is_outside:
             continue

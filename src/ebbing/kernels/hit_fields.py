@@ -30,6 +30,7 @@ class HitRules:
     now: float
     since: float = -math.inf
     until: float = math.inf
+    evicted_by: float = math.inf  # a hit that was evicted later than this still counts
     min_similarity: float = -math.inf
     missing_age_days: float = math.nan  # NaN refuses a hit that has no date
 
@@ -43,7 +44,11 @@ class Standing(IntEnum):
     EXPIRED = -3
     OUTSIDE_WINDOW = -4
     REPLACED = -5
-    TOO_WEAK = -6
+    LOW_SIMILARITY = -6
+    # These depend on which better hits were kept, so they are given after ranking.
+    GROUP_FULL = -7
+    OVERLAP = -8
+    OVER_BUDGET = -9
 
 
 @dataclasses.dataclass(slots=True)

@@ -1,7 +1,8 @@
 import dataclasses
 from typing import Any, final
 
-from ebbing.kernels.interface import Floats, Ranking
+from ebbing.kernels.interface import Ranking
+from ebbing.ranking.scoring import Scoring
 
 @final
 @dataclasses.dataclass(frozen=True)
@@ -11,6 +12,7 @@ class Hit:
     adjusted_similarity: float
     age_days: float
     def to_dict(self) -> dict[str, Any]: ...
+    def explain(self) -> str: ...
 
-def hits_of(items: list[Any], ranking: Ranking, age_days: Floats, /) -> list[Hit]:
-    """Make a hit of each ranked row. `items` and `age_days` have an entry for every row."""
+def hits_of(items: list[Any] | dict[int, Any], ranking: Ranking, scoring: Scoring, /) -> list[Hit]:
+    """Make a hit of each ranked row. `items` is indexed by row."""

@@ -19,10 +19,16 @@ cdef extern from "Python.h":
     void PyObject_GC_UnTrack(void* instance)
 
 
+@cython.internal
+cdef class Explainable:
+    # These lie in a base class so that they are not among the dataclass's fields.
+    cdef object scoring
+    cdef Py_ssize_t row
+
+
 @cython.final
-@cython.freelist(128)
 @cython.dataclasses.dataclass(frozen=True)
-cdef class Hit:
+cdef class Hit(Explainable):
     """One of the caller's objects, with its similarity, adjusted similarity and age in days.
 
     It is a dataclass, so FastAPI and pydantic can serialise it.
@@ -46,16 +52,23 @@ cdef class Hit:
             "age_days": self.age_days,
         }
 
+    def explain(self):
+        """Say in words how the similarity became the adjusted similarity, and by which curve."""
+        from ebbing.ranking.explaining import explain_hit
+
+        return explain_hit(self, self.scoring, self.row)
+
     def __reduce__(self):
         return Hit, (self.item, self.similarity, self.adjusted_similarity, self.age_days)
 
 
-def hits_of(list items, ranking, age_days, /):
+def hits_of(items, ranking, scoring, /):
     cdef Py_ssize_t i, count = len(ranking.ids)
+    age_days = scoring.judged.age_days
     cdef int64_t* rows = <int64_t*>data_of(ranking.ids, cnp.NPY_INT64, count)
     cdef double* similarity = floats_of(ranking.similarity, count)
     cdef double* adjusted = floats_of(ranking.adjusted_similarity, count)
-    cdef double* ages = floats_of(age_days, len(items))
+    cdef double* ages = floats_of(age_days, len(age_days))
     cdef Hit hit
     cdef list hits = [None] * count
     # The collector is shown the hits once all are made. Until then none can be garbage, and
@@ -66,6 +79,7 @@ def hits_of(list items, ranking, age_days, /):
         if is_long:
             PyObject_GC_UnTrack(<void*>hit)
         hit.item = items[rows[i]]
+        hit.scoring, hit.row = scoring, rows[i]
         hit.similarity = similarity[i]
         hit.adjusted_similarity = adjusted[i]
         hit.age_days = ages[rows[i]]

@@ -2,8 +2,9 @@
 
 import dataclasses
 import re
-from itertools import islice
-from math import isnan
+from collections.abc import Iterable
+from datetime import datetime
+from math import isfinite, isnan
 from typing import Any, NamedTuple, Unpack
 
 import numpy as np
@@ -17,12 +18,15 @@ from ebbing.inputs.names import UNREADABLE_NAME, normalize_name, not_a_name
 from ebbing.inputs.parameters import NOT_NEGATIVE, read_number
 from ebbing.inputs.tables import Frame, Records, as_table, find_field, find_fields
 from ebbing.inputs.text import printable
-from ebbing.inputs.times import read_times, time_error, to_ages
+from ebbing.inputs.times import as_datetime, instants_of, time_error
 from ebbing.inputs.unreadable import Unreadable
-from ebbing.kernels.interface import Floats
-from ebbing.ranking._hits import Hit
+from ebbing.kernels.interface import MICROS_PER_DAY, UNREADABLE, Floats
+from ebbing.ranking._hits import Hit, hits_of
+from ebbing.ranking.explaining import Dropped, DroppedHits
+from ebbing.ranking.fusion import Fused
+from ebbing.ranking.limiting import Limiter
 from ebbing.ranking.options import Keywords, Options
-from ebbing.ranking.rerank import rank_table
+from ebbing.ranking.scoring import score_hits
 from ebbing.ranking.top import read_k
 
 SECTION_TYPES = ("decision", "commitment", "question", "campaign_outcome")
@@ -31,9 +35,7 @@ SECTION_TYPES = ("decision", "commitment", "question", "campaign_outcome")
 _MARKUP = r"[\\`*_\[\]<>&#|~$]|^[-+]|(?<=\d)[.)](?= |$)"
 
 
-class Entry(NamedTuple):
-    """One line of a briefing."""
-
+class _EntryFields(NamedTuple):
     text: str
     item: Any
     similarity: float
@@ -41,13 +43,26 @@ class Entry(NamedTuple):
     age_days: float
 
 
+class Entry(_EntryFields):
+    """One line of a briefing."""
+
+    created_at: datetime | None = None  # in the zone of the `Columns`
+    _hit: Hit | None = None
+
+    def explain(self) -> str:
+        """As `Hit.explain`."""
+        if self._hit is None:
+            return f"Similarity {self.similarity:.3g}. It is completed, so it does not decay."
+        return self._hit.explain()
+
+
 @dataclasses.dataclass(frozen=True)
 class Briefing:
     """Lists of entries, best first. Printing gives Markdown.
 
-    Each entry has `text`, the caller's own `item`, `similarity`, `adjusted_similarity` and
-    `age_days`. `completed` is in order of completion, latest first, and has no decay.
-    `baseline` is the one that the ranking used.
+    Each entry has `text`, the caller's own `item`, `similarity`, `adjusted_similarity`,
+    `age_days`, `created_at` and `explain()`. `completed` is in order of completion, latest first,
+    and has no decay. `baseline` is the one that the ranking used.
     """
 
     key_decisions: list[Entry]
@@ -57,6 +72,12 @@ class Briefing:
     completed: list[Entry]
     baseline: float = 0.0
 
+    @property
+    def dropped(self) -> list[Dropped]:
+        """As `Reranked.dropped`."""
+        removed: Iterable[Dropped] = vars(self).get("_dropped", ())
+        return list(removed)
+
     def to_dict(self) -> dict[str, list[dict[str, Any]]]:
         """Return each list as dicts of text and numbers, without the items."""
         return {
@@ -64,17 +85,20 @@ class Briefing:
                 {k: v for k, v in entry._asdict().items() if k != "item"} for entry in entries
             ]
             for section, entries in vars(self).items()
-            if section != "baseline"
+            if section not in {"baseline", "_dropped"}
         }
 
-    def to_markdown(self) -> str:
-        """Return a heading and a list for each section that has entries. Their text stays text."""
+    def to_markdown(self, *, dates: bool = False) -> str:
+        """Return a heading and a list for each section that has entries. Their text stays text.
+
+        With `dates`, each entry starts with the day on which it was created.
+        """
         sections = {
-            "Key decisions": _bullets("-", self.key_decisions),
-            "Action items": _bullets("- [ ]", self.action_items)
-            + _bullets("- [x]", self.completed),
-            "Open questions": _bullets("-", self.open_questions),
-            "Campaign context": _bullets("-", self.campaign_context),
+            "Key decisions": _bullets("-", self.key_decisions, dates),
+            "Action items": _bullets("- [ ]", self.action_items, dates)
+            + _bullets("- [x]", self.completed, dates),
+            "Open questions": _bullets("-", self.open_questions, dates),
+            "Campaign context": _bullets("-", self.campaign_context, dates),
         }
         return "\n\n".join(
             "\n".join([f"## {title}", *lines]) for title, lines in sections.items() if lines
@@ -103,10 +127,13 @@ def briefing(
     completed_days : float
         Commitments completed this recently follow the open ones. Other completed hits are left out.
     **options
-        Those of `rerank`. What it drops is in no section.
+        Those of `rerank`. What it drops is in no section. The sections share one `budget`,
+        `max_per_group` and `max_overlap`, and open entries come before completed ones.
     """
     k = read_k(k)
     recent_days = read_number(completed_days, "completed_days", NOT_NEGATIVE)
+    if isinstance(hits, Fused):
+        options.setdefault("columns", hits.columns)
     checked = Options(**options)
     columns = checked.columns
     if columns.memory_type is None or text is None:
@@ -114,34 +141,43 @@ def briefing(
     table = as_table(hits)
     types = _types(table, columns)
     texts = _texts(table, text)
-    days_done = _days_since_completed(table, completed_at, checked)
-    items = table.records if isinstance(table, Records) else table.rows(range(len(table)))
-
-    # Each hit's item is its row number.
-    ranked = rank_table(Records(items, list(range(len(items)))), None, checked)
-
-    def entry(hit: Hit, score: float) -> Entry:
-        row = hit.item
-        return Entry(_words(texts[row], row), items[row], hit.similarity, score, hit.age_days)
-
-    def open_entries(name: str) -> list[Entry]:
-        if name not in types:
-            return []
-        hits = (hit for hit in ranked if types[hit.item] == name and isnan(days_done[hit.item]))
-        return [entry(hit, hit.adjusted_similarity) for hit in islice(hits, k)]
+    days_done = _days_since_completed(
+        table, completed_at, checked, options.get("as_of") is not None
+    )
+    if isinstance(table, Frame):
+        table = Records(table.rows(range(len(table))))
+    ranked, scoring = score_hits(table, None, checked)
+    hit_of = dict(zip(ranked.ids.tolist(), hits_of(table.items, ranked, scoring), strict=True))
 
     recent = (days_done <= recent_days).nonzero()[0].tolist()
     done = {row for row in recent if types[row] == "commitment"}
-    completed = [hit for hit in ranked if hit.item in done] if done else []
-    completed.sort(key=lambda hit: days_done[hit.item])
-    return Briefing(
-        key_decisions=open_entries("decision"),
-        action_items=open_entries("commitment"),
-        open_questions=open_entries("question"),
-        campaign_context=open_entries("campaign_outcome"),
-        completed=[entry(hit, hit.similarity) for hit in completed[:k]],
-        baseline=ranked.baseline,
+    days = days_done.tolist()
+    candidates = [row for row in hit_of if types[row] in SECTION_TYPES and isnan(days[row])]
+    candidates += sorted([row for row in hit_of if row in done], key=days.__getitem__)
+
+    standing, limits = scoring.judged.standing, checked.limits
+    limiter = None if limits is None else Limiter(table, limits, columns, standing)
+    sections: dict[str, list[Entry]] = {name: [] for name in (*SECTION_TYPES, "completed")}
+    for row in candidates:
+        section = sections["completed" if row in done else types[row]]
+        if len(section) < k and (limiter is None or limiter.admit(row)):
+            hit = hit_of[row]
+            score = hit.similarity if row in done else hit.adjusted_similarity
+            entry = Entry(_words(texts[row], row), hit.item, hit.similarity, score, hit.age_days)
+            entry._hit = None if row in done else hit  # noqa: SLF001
+            if isfinite(created := scoring.facts.created_at.item(row)):
+                entry.created_at = as_datetime(created).astimezone(columns.zone)
+            section.append(entry)
+    result = Briefing(
+        key_decisions=sections["decision"],
+        action_items=sections["commitment"],
+        open_questions=sections["question"],
+        campaign_context=sections["campaign_outcome"],
+        completed=sections["completed"],
+        baseline=scoring.baseline,
     )
+    vars(result)["_dropped"] = DroppedHits(table, standing)
+    return result
 
 
 def _types(table: Records | Frame, columns: Columns) -> tuple[str, ...]:
@@ -154,15 +190,19 @@ def _types(table: Records | Frame, columns: Columns) -> tuple[str, ...]:
     return names
 
 
-def _days_since_completed(table: Records | Frame, place: Any, options: Options) -> Floats:
+def _days_since_completed(
+    table: Records | Frame, place: Any, options: Options, is_as_of: bool
+) -> Floats:
+    """Return NaN for a hit that is open or, under `as_of`, was still open then."""
     column = None if place is None else find_field(table, place, "completed_at")
     if column is None:  # one user's hits may happen to hold nothing that is completed
         return np.full(len(table), np.nan)
     unit, zone = options.columns.unit, options.columns.zone
-    days, bad_row = to_ages(read_times(column, unit, zone), options.now)
-    if bad_row >= 0:
-        raise time_error("completed_at", bad_row, value_at(column, bad_row), unit)
-    return days
+    instants = instants_of(column, unit, zone)
+    for row in np.flatnonzero(instants == UNREADABLE).tolist():
+        raise time_error("completed_at", row, value_at(column, row), unit)
+    days = (options.now - instants) / MICROS_PER_DAY
+    return np.where(days < 0, np.nan if is_as_of else 0.0, days)
 
 
 def _words(text: Any, row: int) -> str:
@@ -181,6 +221,10 @@ def _texts(table: Records | Frame, place: Any) -> list[Any]:
     return []
 
 
-def _bullets(marker: str, entries: list[Entry]) -> list[str]:
-    lines = (printable(" ".join(entry.text.split())) for entry in entries)
-    return [f"{marker} " + re.sub(_MARKUP, r"\\\g<0>", line) for line in lines]
+def _bullets(marker: str, entries: list[Entry], dates: bool) -> list[str]:
+    lines = []
+    for entry in entries:
+        day = f"{entry.created_at.date()}: " if dates and entry.created_at else ""
+        line = printable(" ".join(entry.text.split()))
+        lines.append(f"{marker} {day}" + re.sub(_MARKUP, r"\\\g<0>", line))
+    return lines

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from ebbing.inputs.column import ColumnData, is_null, to_list
-from ebbing.inputs.errors import shown
+from ebbing.inputs.errors import located, shown
 from ebbing.inputs.fields import Columns
 from ebbing.inputs.names import UNREADABLE_NAME, normalize_name
 from ebbing.inputs.numbers import read_number_list
-from ebbing.inputs.tables import Records, find_fields
+from ebbing.inputs.tables import Frame, Records, find_fields
 from ebbing.inputs.times import WrongUnit, as_datetime, instants_of
 from ebbing.kernels.hit_fields import HitFacts, HitRules
 from ebbing.kernels.interface import UNREADABLE, Booleans
@@ -46,9 +46,11 @@ class Fetched(Records):
         Names a memory in the log.
     own_time_of : function of an item, optional
         The time that the store itself keeps, for a memory whose `created_at` is of no use.
+    embeddings : list, optional
+        For each item, the store's vector or None. Only a search with `max_overlap` needs them.
     """
 
-    __slots__ = ("id_of", "own_time_of", "rest", "scores")
+    __slots__ = ("embeddings", "id_of", "own_time_of", "rest", "scores")
 
     def __init__(
         self,
@@ -59,18 +61,20 @@ class Fetched(Records):
         *,
         id_of: Callable[[Any], Any] | None = None,
         own_time_of: Callable[[Any], Any] | None = None,
+        embeddings: list[Any] | None = None,
     ) -> None:
         super().__init__(records, items)
         self.scores = scores
         self.rest = rest
         self.id_of = id_of
         self.own_time_of = own_time_of
+        self.embeddings = embeddings
 
     def read(self, options: Options) -> dict[str, ColumnData]:
         """Return the fields that ranking needs, as they are stored."""
         required = ("importance",) if self.own_time_of else ("importance", "created_at")
-        wanted = tuple([field for field in options.fields if field != "similarity"])
-        return find_fields(self, options.columns, wanted, required) | {"similarity": self.scores}
+        fields = find_fields(self, options.columns, options.fields, required)
+        return fields | {"similarity": self.scores}
 
     def mend(self, fields: Mapping[str, ColumnData], options: Options) -> dict[str, ColumnData]:
         """Return the fields, with the reading that hides nothing in place of each bad value."""
@@ -94,7 +98,9 @@ class Fetched(Records):
             subjects = to_list(mended.get("subject", [None] * len(times)))
             mended["subject"] = [time and each for time, each in zip(times, subjects, strict=True)]
             for row in [row for row, time in enumerate(times) if time is None]:
-                self._log("created_at", row, to_list(fields.get("created_at", times))[row])
+                self.log_unreadable(
+                    "created_at", row, to_list(fields.get("created_at", times))[row]
+                )
             times = [time or as_datetime(options.now) for time in times]
         return mended | {"created_at": times}
 
@@ -136,13 +142,20 @@ class Fetched(Records):
     ) -> list[Any]:
         values = to_list(fields[field]).copy()
         for row in np.flatnonzero(is_bad).tolist():
-            self._log(field, row, values[row])
+            self.log_unreadable(field, row, values[row])
             values[row] = reading
         return values
 
-    def _log(self, field: str, row: int, value: Any) -> None:
+    def log_unreadable(self, field: str, row: int, value: Any) -> None:
         memory = f"the memory {shown(self.id_of(self.items[row]))}" if self.id_of else "a memory"
         _log_once(memory, field, "missing" if is_null(value) else shown(value))
+
+
+def refuse_value(table: Records | Frame, field: str, row: int, value: Any, wanted: str) -> None:
+    """Raise for a value that cannot be used. An adapter's is only logged, and counts as a null."""
+    if not isinstance(table, Fetched):
+        raise ValueError(f"{located(field, row, value)}; it must be {wanted}")
+    table.log_unreadable(field, row, value)
 
 
 @lru_cache(4096)

@@ -1,31 +1,25 @@
 """Reranks a backend's hits, as it returned them."""
 
 import math
+from collections.abc import Callable, Iterable
+from typing import Any
 
-import numpy as np
-
-from ebbing import kernels
-from ebbing.inputs.column import ColumnData, value_at
-from ebbing.inputs.errors import bad_value
 from ebbing.inputs.fields import Columns
-from ebbing.inputs.hints import Days, Table, Time
-from ebbing.inputs.names import read_names
-from ebbing.inputs.numbers import read_number_field
-from ebbing.inputs.tables import Frame, Records, as_table, find_fields
-from ebbing.kernels.hit_fields import HitFacts
-from ebbing.kernels.interface import NO_NAMES, BadRow, Floats, Ranking, Request
+from ebbing.inputs.hints import Days, Number, Period, Table, Time
+from ebbing.inputs.tables import Frame, Records, as_table
+from ebbing.kernels.interface import Ranking
 from ebbing.ranking._hits import Hit, hits_of
 from ebbing.ranking.adjusted import adjusted_similarity
-from ebbing.ranking.baseline import Baseline, baseline_of_scores
+from ebbing.ranking.baseline import Baseline
+from ebbing.ranking.explaining import Dropped, DroppedHits
 from ebbing.ranking.fetched import Fetched
-from ebbing.ranking.judging import judge_hits, read_facts
-from ebbing.ranking.options import Options
+from ebbing.ranking.fusion import Fused
+from ebbing.ranking.limiting import Limiter
+from ebbing.ranking.options import DEFAULT_COLUMNS, Options
 from ebbing.ranking.policy import Decay
-from ebbing.ranking.scores import read_similarities
+from ebbing.ranking.scoring import Scoring, score_hits, take
 from ebbing.ranking.table import DecayTable
 from ebbing.ranking.top import read_k
-
-REQUIRED_FIELDS = ("similarity", "created_at", "importance")
 
 
 class Reranked(list[Hit]):
@@ -40,9 +34,15 @@ class Reranked(list[Hit]):
         Only the part of each similarity above this was decayed.
     """
 
-    __slots__ = ("baseline", "exact")
+    __slots__ = ("_dropped", "baseline", "exact")
     exact: bool
     baseline: float
+    _dropped: Iterable[Dropped]
+
+    @property
+    def dropped(self) -> list[Dropped]:
+        """The `item` and `reason` of each hit that a rule removed. The cut to k is not a rule."""
+        return list(self._dropped)
 
 
 def rerank(
@@ -52,13 +52,19 @@ def rerank(
     now: Time | None = None,
     decay: Decay = DecayTable(),
     baseline: Baseline = "auto",
-    columns: Columns = Columns(),
+    columns: Columns = DEFAULT_COLUMNS,
     distance: str | None = None,
     normalize: str | None = None,
     min_similarity: float | None = None,
     missing_age_days: Days | None = None,
     since: Time | None = None,
     until: Time | None = None,
+    around: Period | None = None,
+    as_of: Time | None = None,
+    max_per_group: int | None = None,
+    max_overlap: float | None = None,
+    budget: Number | None = None,
+    cost: Callable[[Any], Number] | None = None,
 ) -> Reranked:
     """Order a backend's hits by adjusted similarity, and return its own objects.
 
@@ -68,8 +74,8 @@ def rerank(
     Parameters
     ----------
     hits : table
-        A list of dicts or objects, a dict of arrays or a data frame, whose rows come back as
-        dicts. It needs `similarity` and `created_at`.
+        A list of dicts or objects, what `fuse` gave, or a dict of arrays or a data frame, whose
+        rows come back as dicts. It needs `similarity` and `created_at`.
     k : int, optional
         How many to return; by default, all. Every filter comes before this cut.
     now : time, optional
@@ -78,7 +84,7 @@ def rerank(
         What an unrelated memory scores. Only the part of a score above it decays. By default it
         is estimated from the hits, and is 0 unless their scores are crowded.
     columns : Columns
-        Where the fields are.
+        Where the fields are. Fused hits default to the columns that `fuse` was given.
     distance : {"cosine", "l2", "squared_l2", "negative"}, optional
         Declares that the `similarity` field holds this distance. The two L2 distances suit unit
         vectors; ``"negative"`` is any score with its sign reversed.
@@ -91,7 +97,21 @@ def rerank(
         The age of hits that have no date. Without it they are refused.
     since, until : time, optional
         Keeps the hits created from `since`, up to and including `until`.
+    around : time or (start, end), optional
+        A hit fades with its distance from this period, in place of its age.
+    as_of : time, optional
+        Answers with what was true then. It takes the place of `now`.
+    max_per_group : int, optional
+        Keeps at most this many hits of each ``Columns(group=...)``.
+    max_overlap : float, optional
+        Drops a hit whose ``Columns(embedding=...)`` has a higher cosine with a better hit's.
+    budget : float, optional
+        Keeps the best hits whose costs add up to at most this. One that does not fit is skipped.
+    cost : function of a hit's item, optional
+        Such as its number of tokens.
     """
+    if columns is DEFAULT_COLUMNS and isinstance(hits, Fused):
+        columns = hits.columns
     options = Options(
         now=now,
         decay=decay,
@@ -103,6 +123,12 @@ def rerank(
         missing_age_days=missing_age_days,
         since=since,
         until=until,
+        around=around,
+        as_of=as_of,
+        max_per_group=max_per_group,
+        max_overlap=max_overlap,
+        budget=budget,
+        cost=cost,
     )
     return rank_table(as_table(hits), None if k is None else read_k(k), options)
 
@@ -111,80 +137,47 @@ def rank_table(
     table: Records | Frame, k: int | None, options: Options, *, is_whole: bool = False
 ) -> Reranked:
     """Rerank with checked options. `is_whole` says that the store has no other rows."""
-    if not isinstance(table, Fetched):
-        fields = find_fields(table, options.columns, options.fields, REQUIRED_FIELDS)
-        return _rank(table, fields, k, options, is_whole)
-    fields = table.read(options)
-    try:
-        return _rank(table, fields, k, options, is_whole)
-    except (TypeError, ValueError):
-        fields = table.mend(fields, options)
-    return _rank(table, fields, k, options, is_whole)
-
-
-def _rank(
-    table: Records | Frame,
-    fields: dict[str, ColumnData],
-    k: int | None,
-    options: Options,
-    is_whole: bool,
-) -> Reranked:
-    similarity, is_best_first = read_similarities(
-        fields["similarity"], options.distance, options.normalize
-    )
-    facts = read_facts(fields, options.columns, len(similarity))
-    judged = judge_hits(facts, similarity, options, fields, options.columns)
-    baseline = options.baseline
-    if baseline is None:
-        baseline = baseline_of_scores(similarity if is_best_first else np.sort(similarity)[::-1])
-    types, importance = fields.get("memory_type"), fields.get("importance")
-    request = Request(
-        age_days=judged.scored_age_days,
-        types=NO_NAMES if types is None else read_names(types, "memory_type"),
-        importance=None if importance is None else read_number_field(importance),
-        policy=options.policy,
-        k=len(similarity) if k is None else k,
-        where=judged.standing,
-        baseline=baseline,
-    )
-    try:
-        selection = kernels.active.select(similarity, len(similarity), request, 0, 1)
-    except BadRow as bad:
-        name = bad.constraint.argument
-        raise bad_value(name, bad.row, value_at(fields[name], bad.row)) from None
-    best = kernels.active.rank(selection, request.k, None)
-    if is_whole or not is_best_first or not is_scored_by_store(table, options):
-        exact = is_whole and is_best_first
+    if options.limits is None:
+        best, scoring = score_hits(table, k, options)
+        is_full = len(best.ids) == k
     else:
-        exact = _is_settled(best, request.k, similarity, facts, options)
+        ranked, scoring = score_hits(table, None, options)
+        limiter = Limiter(table, options.limits, options.columns, scoring.judged.standing)
+        best = take(ranked, limiter.first_admitted(ranked.ids.tolist(), k))
+        is_full = len(best.ids) == k or limiter.is_spent
 
     if isinstance(table, Records):
-        result = Reranked(hits_of(table.items, best, judged.age_days))
+        result = Reranked(hits_of(table.items, best, scoring))
     else:
-        rows, best.ids = best.ids, np.arange(len(best))
-        result = Reranked(hits_of(table.rows(rows.tolist()), best, judged.age_days[rows]))
-    result.exact, result.baseline = exact, baseline
+        rows = best.ids.tolist()
+        result = Reranked(hits_of(dict(zip(rows, table.rows(rows), strict=True)), best, scoring))
+    result.exact = scoring.is_best_first and (
+        is_whole or (is_scored_by_store(table, options) and _is_settled(best, is_full, scoring))
+    )
+    result.baseline = scoring.baseline
+    result._dropped = DroppedHits(table, scoring.judged.standing)  # noqa: SLF001
     return result
 
 
 def is_scored_by_store(table: Records | Frame, options: Options) -> bool:
-    """A function may give any score to a row that was not fetched, however weak its match."""
+    """A function or a fusion may give any score to a row that was not fetched."""
+    if isinstance(table, Fused):
+        return False
     return not callable(options.columns.similarity) or isinstance(table, Fetched)
 
 
-def _is_settled(
-    best: Ranking, k: int, similarity: Floats, facts: HitFacts, options: Options
-) -> bool:
-    """Whether no row that is less similar than the last hit could change the best k."""
+def _is_settled(best: Ranking, is_full: bool, scoring: Scoring) -> bool:
+    """Whether no row that is less similar than the last hit could change the result."""
+    similarity, subject, options = scoring.similarity, scoring.facts.subject, scoring.options
     if not len(similarity):
         return False
-    if facts.subject is not None and any(map(math.isfinite, facts.subject[best.ids].tolist())):
+    if subject is not None and any(map(math.isfinite, subject[best.ids].tolist())):
         return False  # any row at all could be the replacement of a hit that has a subject
     least_fetched = similarity.item(-1)
-    if k == 0 or least_fetched < options.min_similarity:
+    if least_fetched < options.min_similarity:
         return True
-    if len(best.ids) < k:
-        return False
+    if not is_full or not len(best.ids):
+        return is_full
     # No row, pinned or not, scores more than a brand-new one of full importance. Without a
     # Blend, that is its similarity.
     best_unfetched = least_fetched

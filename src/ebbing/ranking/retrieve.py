@@ -9,7 +9,8 @@ from ebbing.inputs.hints import Table
 from ebbing.inputs.parameters import read_count
 from ebbing.inputs.tables import as_table
 from ebbing.ranking.fetched import Fetched, Rest
-from ebbing.ranking.options import Keywords, Options
+from ebbing.ranking.fusion import Fused
+from ebbing.ranking.options import DEFAULT_COLUMNS, Keywords, Options
 from ebbing.ranking.rerank import Reranked, is_scored_by_store, rank_table
 from ebbing.ranking.top import read_k
 
@@ -17,6 +18,7 @@ from ebbing.ranking.top import read_k
 # curve within four times that.
 _FIRST_PER_K = 6
 _LEAST_FIRST = 32
+_USUAL_K = 10  # sizes the first fetch when there is only a budget
 _GROWTH = 4
 # A fetch that would come this near the limit goes all the way, to save a round trip.
 _NEAR_LIMIT = 0.6
@@ -25,7 +27,11 @@ _HNSW_ROWS = 40
 
 
 def retrieve(
-    fetch: Callable[[int], Table], *, k: int, max_fetch: int = 1000, **options: Unpack[Keywords]
+    fetch: Callable[[int], Table],
+    *,
+    k: int | None = None,
+    max_fetch: int = 1000,
+    **options: Unpack[Keywords],
 ) -> Reranked:
     """Return the k best hits of any store, by adjusted similarity.
 
@@ -36,12 +42,13 @@ def retrieve(
         takes. It returns fewer only if the store has no more. It is called with a larger n until
         the result is exact.
     k : int
+        It may be left out if there is a `budget`.
     max_fetch : int
         The largest n, unless k is larger. If that is not enough, `exact` is false.
     **options
         Those of `rerank`. An automatic baseline is estimated once, from the first fetch.
     """
-    search = _Search(k, max_fetch, Options(**options))
+    search = Search(k, max_fetch, options)
     while True:
         hits = fetch(search.depth)
         if iscoroutine(hits):
@@ -54,29 +61,35 @@ def retrieve(
 async def aretrieve(
     fetch: Callable[[int], Awaitable[Table]],
     *,
-    k: int,
+    k: int | None = None,
     max_fetch: int = 1000,
     **options: Unpack[Keywords],
 ) -> Reranked:
     """As `retrieve`, awaiting each ``fetch(n)``."""
-    search = _Search(k, max_fetch, Options(**options))
+    search = Search(k, max_fetch, options)
     while True:
         if (result := search.settle(await fetch(search.depth))) is not None:
             return result
 
 
-class _Search:
+class Search:
     """One call's progress: `depth` is how many hits to fetch next."""
 
-    def __init__(self, k: int, max_fetch: int, options: Options) -> None:
-        self.k = read_k(k)
-        self.limit = max(read_count(max_fetch, "max_fetch", least=1), self.k)
-        self.options = options
-        self.depth = min(max(_FIRST_PER_K * self.k, _LEAST_FIRST), self.limit)
+    def __init__(self, k: int | None, max_fetch: int, keywords: Keywords) -> None:
+        if k is None and keywords.get("budget") is None:
+            raise TypeError("say how much to return: pass k, or budget with cost")
+        self.k = None if k is None else read_k(k)
+        self.limit = max(read_count(max_fetch, "max_fetch", least=1), self.k or 0)
+        self.keywords = keywords
+        self.options = Options(**keywords)
+        wanted = _USUAL_K if self.k is None else self.k
+        self.depth = min(max(_FIRST_PER_K * wanted, _LEAST_FIRST), self.limit)
 
     def settle(self, hits: Table) -> Reranked | None:
         """Return the answer, or None to have more fetched."""
         table = as_table(hits)
+        if isinstance(table, Fused) and self.options.columns is DEFAULT_COLUMNS:
+            self.options = Options(**self.keywords | {"columns": table.columns})
         rest = (table.rest if isinstance(table, Fetched) else None) or self._rest_after(len(table))
         is_last = rest is not Rest.MORE or self.depth == self.limit
         try:
@@ -86,19 +99,27 @@ class _Search:
                 raise
             self.depth = self.limit
             return None
+        # Fused scores change with the depth, so no deeper fetch would make them exact.
+        if isinstance(table, Fused) and len(result) == self.k:
+            return result
         if result.exact or is_last:
             if not result.exact and rest is Rest.MORE:
                 from logging import getLogger  # slow to import
 
                 getLogger("ebbing.ranking").info(
-                    "the best %d may lie beyond max_fetch, %d hits", self.k, self.limit
+                    "the best %d may lie beyond max_fetch, %d hits",
+                    self.k or len(result),
+                    self.limit,
                 )
             return result
         self.depth *= _GROWTH
         self.options.baseline = result.baseline
-        # A replacement, or a row that a function scores highly, may lie at any depth.
+        # These may lie at any depth: a replacement, a row that a function scores highly, and one
+        # that is small enough for what is left of a budget.
         needs_all = self.options.columns.subject is not None
         needs_all |= not is_scored_by_store(table, self.options)
+        if self.options.limits is not None and len(result) != self.k:
+            needs_all |= any(each.reason == "over_budget" for each in result.dropped)
         if needs_all or self.depth > _NEAR_LIMIT * self.limit:
             self.depth = self.limit
         return None

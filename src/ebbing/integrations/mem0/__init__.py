@@ -26,8 +26,7 @@ from ebbing.integrations._private import Overlay
 from ebbing.integrations.mem0._payloads import WRITABLE_PROVIDERS, Mem0Payloads
 from ebbing.ranking.baseline import baseline_of_scores
 from ebbing.ranking.fetched import Fetched
-from ebbing.ranking.options import Options
-from ebbing.ranking.retrieve import _Search
+from ebbing.ranking.retrieve import Search
 from ebbing.ranking.scores import read_similarities
 
 __all__ = ["DecayMemory"]
@@ -118,7 +117,7 @@ class DecayMemory(Adapter):
                 results, [each["score"] for each in results], len(results) >= depth
             )
 
-        search = _Search(read_count(top_k, "top_k"), self._max_fetch, Options(**options))
+        search = Search(read_count(top_k, "top_k"), self._max_fetch, options)
         fetched = fetch(search.depth)
         if fetched.items and search.options.normalize is None:
             search.options.baseline = _combined_baseline(fetched.items, search.options.baseline)

@@ -24,7 +24,7 @@ def judge_hits(facts: HitFacts, similarity: Floats, rules: HitRules, /) -> Judge
 
     # The first rule that applies gives the reason. No comparison with a null is true.
     reasons = {
-        Standing.EVICTED: ~np.isnan(known["evicted_at"]),  # even by a clock that is ahead of ours
+        Standing.EVICTED: known["evicted_at"] <= rules.evicted_by,
         Standing.SUPERSEDED: known["superseded"] <= rules.now,
         Standing.EXPIRED: known["expires_at"] <= rules.now,
         Standing.OUTSIDE_WINDOW: (created < rules.since) | (created > rules.until),
@@ -34,7 +34,7 @@ def judge_hits(facts: HitFacts, similarity: Floats, rules: HitRules, /) -> Judge
     is_gone = reasons[Standing.EVICTED] | reasons[Standing.EXPIRED]
     subject = np.where(competes, known["subject"], np.nan)
     reasons[Standing.REPLACED] = _is_replaced(subject, created, is_gone, similarity)
-    reasons[Standing.TOO_WEAK] = similarity < rules.min_similarity
+    reasons[Standing.LOW_SIMILARITY] = similarity < rules.min_similarity
     standing = np.select(list(reasons.values()), list(reasons), Standing.COUNTS).astype(float)
 
     for row in np.flatnonzero(standing == Standing.COUNTS).tolist():
