@@ -19,6 +19,7 @@ from ebbing.integrations._backend import MetadataBackend, log
 from ebbing.integrations._metadata import Metadata, MetadataStore
 from ebbing.ranking.fetched import Fetched, Rest
 from ebbing.ranking.options import Keywords, Options
+from ebbing.ranking.rerank import Reranked
 from ebbing.retention.params import DecayParams
 from ebbing.sweep.by_hand import evict, restore
 from ebbing.sweep.decision import Decision
@@ -55,10 +56,10 @@ class Adapter:
         record: bool = True,
         **ranking: Unpack[Keywords],
     ) -> None:
-        if named := ranking.keys() & {"distance", "now", "since", "until"}:
+        if named := ranking.keys() & {"distance", "now", "since", "until", "around", "as_of"}:
             raise TypeError(
                 f"an adapter is made with no {min(named)}: the metric is read from the store, and "
-                "now, since and until belong to one search"
+                "now, since, until, around and as_of belong to one search"
             )
         if not isinstance(record, bool):
             raise TypeError(f"record is {record!r}; it must be True or False")
@@ -241,18 +242,22 @@ class Adapter:
         rows = self._fetched(items, []).current_rows(columns, read_now(None)) if items else []
         return [items[row] for row in rows]
 
-    def _due_ids(self, items: list[Any], now: Time | None = None) -> list[Any]:
+    def _due_ids(self, items: list[Any], options: Keywords) -> list[Any]:
         """Return the ids of the items to which a search should record an access."""
-        if self._is_recording and items:
+        if self._is_recording and items and options.get("as_of") is None:
             with self._never_failing():
-                hits, instant = list(map(self._metadata_of, items)), self._time_of_search(now)
+                hits, instant = list(map(self._metadata_of, items)), self._time_of_search(options)
                 rows = _accesses.due_hits(hits, self._columns, instant)
                 return [self._id_of(items[row]) for row in rows]
         return []
 
-    def _record(self, ids: list[Any], now: Time | None = None) -> None:
+    def _record(self, ids: list[Any], options: Keywords) -> None:
         with self._never_failing():
-            _accesses.record(self._metadata_store, ids, self._columns, self._time_of_search(now))
+            instant = self._time_of_search(options)
+            _accesses.record(self._metadata_store, ids, self._columns, instant)
+
+    def _record_hits(self, hits: Reranked, options: Keywords) -> None:
+        self._record(self._due_ids([hit.item for hit in hits], options), options)
 
     @contextmanager
     def _never_failing(self) -> Iterator[None]:
@@ -262,9 +267,10 @@ class Adapter:
         except Exception:  # noqa: BLE001
             log.warning("%s: accesses were not recorded", self._metadata_store.name, exc_info=True)
 
-    def _time_of_search(self, now: Time | None) -> float:
+    def _time_of_search(self, options: Keywords) -> float:
         """Never later than the clock, since an access in the future would block later ones."""
-        return min(read_now(now, self._columns.unit, self._columns.zone), read_now(None))
+        columns = self._columns
+        return min(read_now(options.get("now"), columns.unit, columns.zone), read_now(None))
 
 
 def refuse_async(method: Callable[..., Any], name: str, wanted: str) -> None:

@@ -11,10 +11,10 @@ with needs("chroma"):
 from ebbing.inputs.hints import Time
 from ebbing.integrations._adapter import Adapter, AdapterOptions, refuse_async
 from ebbing.integrations._metrics import chroma_distance
+from ebbing.integrations._search import AdapterSearch, k_or_default
 from ebbing.integrations.chroma._metadata import ChromaMetadata
 from ebbing.ranking.fetched import Fetched
 from ebbing.ranking.rerank import Reranked
-from ebbing.ranking.retrieve import retrieve
 
 __all__ = ["DecayCollection"]
 
@@ -38,12 +38,12 @@ class DecayCollection(Adapter):
         self._distance = chroma_distance(collection)
 
     def search(
-        self, embedding: Any, *, k: int = 10, now: Time | None = None, **keywords: Any
+        self, embedding: Any, *, k: int | None = None, now: Time | None = None, **keywords: Any
     ) -> Reranked:
         """Return the k best hits. Each item is a dict with `id`, `document` and `metadata`.
 
-        The other keywords are `rerank`'s, such as `since`, or reach ``collection.query``, such as
-        ``where`` and ``where_document``.
+        k is 10 unless there is a `budget`. The other keywords are `rerank`'s, such as `since`, or
+        reach ``collection.query``, such as ``where`` and ``where_document``.
         """
         options, given = self._split_keywords(keywords)
         options |= {"now": now, "distance": self._distance}
@@ -60,8 +60,12 @@ class DecayCollection(Adapter):
             ]
             return self._fetched(items, [distances[row] for row in rows], len(ids) >= depth)
 
-        hits = retrieve(fetch, k=k, max_fetch=self._max_fetch, **options)
-        self._record(self._due_ids([hit.item for hit in hits], now), now)
+        def read_vectors(items: list[Any]) -> list[Any]:
+            return ChromaMetadata(self.collection).vectors([item["id"] for item in items])
+
+        k = k_or_default(k, 10, options)
+        hits = AdapterSearch(k, self._max_fetch, options, read_vectors).run(fetch)
+        self._record_hits(hits, options)
         return hits
 
     def _deleted(self, ids: list[str], metadatas: list[Any]) -> set[str]:

@@ -35,6 +35,10 @@ class ChromaMetadata:
         self._collection.delete(ids=ids)
         return ids
 
+    def vectors(self, ids: list[Any]) -> list[Any]:
+        found = self._collection.get(ids=ids, include=["embeddings"])
+        return list(map(dict(zip(found["ids"], found["embeddings"], strict=True)).get, ids))
+
     def _get(self, **which: Any) -> list[StoredMemory]:
         found = self._collection.get(include=["metadatas"], **which)
         return list(map(StoredMemory, found["ids"], [each or {} for each in found["metadatas"]]))

@@ -1,5 +1,6 @@
 """A LangChain retriever that applies decay around any vector store."""
 
+from functools import partial
 from operator import attrgetter
 from typing import Annotated, Any
 
@@ -8,20 +9,22 @@ from ebbing.extras import needs
 with needs("langchain"):
     from langchain_core.documents import Document
     from langchain_core.retrievers import BaseRetriever
+    from langchain_core.runnables import run_in_executor
     from langchain_core.vectorstores import VectorStore
     from pydantic import AfterValidator, ConfigDict, Field
 
 from ebbing.integrations._rerank_fields import RerankFields
+from ebbing.integrations._search import AdapterSearch, k_or_default
 from ebbing.integrations.langchain._stores import (
     check_store,
     distance_of,
     is_fused,
     search_arguments,
 )
+from ebbing.integrations.langchain._vectors import read_vectors
 from ebbing.ranking.fetched import Fetched, Rest
 from ebbing.ranking.options import Keywords
 from ebbing.ranking.rerank import Reranked
-from ebbing.ranking.retrieve import aretrieve, retrieve
 from ebbing.ranking.scores import reversed_scores
 
 __all__ = ["DecayRetriever"]
@@ -38,7 +41,9 @@ class DecayRetriever(BaseRetriever, RerankFields):
     Parameters
     ----------
     vectorstore : VectorStore
-    k, max_fetch : int
+    k : int, optional
+        It is 4 unless there is a `budget`.
+    max_fetch : int
     search_kwargs : dict
         Passed to every search of the store.
     columns : Columns
@@ -52,32 +57,32 @@ class DecayRetriever(BaseRetriever, RerankFields):
     model_config = ConfigDict(extra="forbid")
 
     vectorstore: Annotated[VectorStore, AfterValidator(check_store)]
-    k: int = Field(4, ge=0)
+    k: int | None = Field(None, ge=0)
     max_fetch: int = Field(1000, ge=1)
     search_kwargs: dict[str, Any] = Field(default_factory=dict)
 
     def search(self, query: str, **kwargs: Any) -> Reranked:
-        """Return hits whose items are the documents, with their scores and the `exact` flag."""
-        k, options, given = self._split(kwargs)
+        """Return hits whose items are the documents, with their scores, `exact` and `dropped`."""
+        search, given = self._start(kwargs)
         store = self.vectorstore
 
         def fetch(depth: int) -> Fetched:
-            arguments = search_arguments(store, given, depth, max(self.max_fetch, depth))
-            return _fetched(store.similarity_search_with_score(query, **arguments), depth, options)
+            arguments = search_arguments(store, given, depth, search.limit)
+            scored = store.similarity_search_with_score(query, **arguments)
+            return _fetched(scored, depth, search.keywords)
 
-        return retrieve(fetch, k=k, max_fetch=self.max_fetch, **options)
+        return search.run(fetch)
 
     async def asearch(self, query: str, **kwargs: Any) -> Reranked:
         """As `search`, without blocking."""
-        k, options, given = self._split(kwargs)
-        store = self.vectorstore
-
-        async def fetch(depth: int) -> Fetched:
-            arguments = search_arguments(store, given, depth, max(self.max_fetch, depth))
+        search, given = self._start(kwargs)
+        store, hits = self.vectorstore, None
+        while hits is None:
+            arguments = search_arguments(store, given, search.depth, search.limit)
             scored = await store.asimilarity_search_with_score(query, **arguments)
-            return _fetched(scored, depth, options)
-
-        return await aretrieve(fetch, k=k, max_fetch=self.max_fetch, **options)
+            offer = partial(search.offer, _fetched(scored, search.depth, search.keywords))
+            hits = await run_in_executor(None, offer) if search.vectors.is_needed else offer()
+        return hits
 
     def _get_relevant_documents(
         self, query: str, *, run_manager: Any, **kwargs: Any
@@ -89,15 +94,17 @@ class DecayRetriever(BaseRetriever, RerankFields):
     ) -> list[Document]:
         return [hit.item for hit in await self.asearch(query, **kwargs)]
 
-    def _split(self, kwargs: dict[str, Any]) -> tuple[int, Keywords, dict[str, Any]]:
-        """Return one call's k, its options for ranking, and its keywords for the store."""
+    def _start(self, kwargs: dict[str, Any]) -> tuple[AdapterSearch, dict[str, Any]]:
+        """Return one call's search, and its keywords for the store."""
         given = self.search_kwargs | kwargs
         options: Any = self._keywords()
         options["distance"] = distance_of(self.vectorstore, self.distance)
         if self.normalize is None and is_fused(self.vectorstore):
             options["normalize"] = "rank"
         options |= {name: given.pop(name) for name in given.keys() & _OPTIONS_OF_A_SEARCH}
-        return given.pop("k", self.k), options, given
+        k = k_or_default(given.pop("k", self.k), 4, options)
+        read = partial(read_vectors, self.vectorstore)
+        return AdapterSearch(k, self.max_fetch, options, read), given
 
 
 def _fetched(scored: list[tuple[Document, float]], depth: int, options: Keywords) -> Fetched:

@@ -38,14 +38,14 @@ _PRIVATE_NAMES = {"Chroma": "_collection", "PGVector": "_distance_strategy"}
 
 
 def check_store(store: Any) -> Any:
-    if (base := _known_base(store.__class__)) and base.__name__ in _PRIVATE_NAMES:
+    if (base := known_base(store.__class__)) and base.__name__ in _PRIVATE_NAMES:
         require_names(base.__module__.partition(".")[0], store, _PRIVATE_NAMES[base.__name__])
     return store
 
 
 def distance_of(store: Any, declared: str | None) -> str | None:
     """Return the distance that a store shows, or else the declared one. They must agree."""
-    base = _known_base(store.__class__)
+    base = known_base(store.__class__)
     if base is None or (shown := _METRIC_READERS[base.__name__](store)) is None:
         return declared
     distance = None if shown == _SIMILARITY else shown
@@ -60,7 +60,7 @@ def distance_of(store: Any, declared: str | None) -> str | None:
 
 def is_fused(store: Any) -> bool:
     """Whether the store's scores come from fusing two rankings, and so are no similarities."""
-    base = _known_base(store.__class__)
+    base = known_base(store.__class__)
     is_qdrant = base is not None and base.__name__ == "QdrantVectorStore"
     return is_qdrant and store.retrieval_mode == "hybrid"
 
@@ -83,7 +83,7 @@ def _with_candidates(depth: int, custom_query: Any, body: Any, query: str | None
 
 
 @lru_cache(64)
-def _known_base(kind: type) -> type | None:
+def known_base(kind: type) -> type | None:
     """Return the LangChain class that a store derives from, if its metric can be read."""
     bases = (base for base in kind.__mro__ if base.__module__.startswith("langchain"))
     return next((base for base in bases if base.__name__ in _METRIC_READERS), None)

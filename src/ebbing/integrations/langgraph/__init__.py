@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Iterable
 from functools import partial
-from typing import Any, ClassVar, Unpack, cast
+from typing import Any, ClassVar, NamedTuple, Unpack, cast
 
 from numpy.typing import NDArray
 
@@ -26,6 +26,8 @@ with needs("langgraph"):
 from ebbing.inputs.errors import shown
 from ebbing.integrations import _accesses
 from ebbing.integrations._adapter import Adapter, AdapterOptions
+from ebbing.integrations._private import Overlay
+from ebbing.integrations._search import AdapterSearch, VectorFinder
 from ebbing.integrations.langgraph._calls import AsyncCalls, Calls, run_without_loop
 from ebbing.integrations.langgraph._items import (
     NOTES,
@@ -41,14 +43,22 @@ from ebbing.integrations.langgraph._items import (
 )
 from ebbing.integrations.langgraph._tables import PostgresItems, SqliteItems
 from ebbing.ranking.fetched import Fetched, Rest
-from ebbing.ranking.options import Options
-from ebbing.ranking.rerank import rank_table
-from ebbing.ranking.retrieve import aretrieve
+from ebbing.ranking.options import Keywords, Options
+from ebbing.ranking.rerank import Reranked, rank_table
 from ebbing.sweep.decision import Decision
 from ebbing.sweep.plan import SweepPlan
 from ebbing.sweep.tombstones import Tombstone
 
 __all__ = ["DecayStore"]
+
+# The options that say how to score. They mean nothing for items that have no score.
+_SCORING = ("decay", "baseline", "normalize", "min_similarity")
+
+
+class _Request(NamedTuple):
+    op: SearchOp
+    options: Keywords
+    end: int | None  # the offset plus the limit, or None if only a budget limits the search
 
 
 class DecayStore(Adapter, BaseStore):
@@ -73,6 +83,7 @@ class DecayStore(Adapter, BaseStore):
         self._items = _items_of(store)
         super().__init__(self._items, **options)
         self.supports_ttl, self.ttl_config = store.supports_ttl, store.ttl_config
+        self._unscored_columns = dataclasses.replace(self._columns, importance=None, weight=None)
         self._blocking = Calls(self._items)
         self._awaiting = AsyncCalls(self._items)
 
@@ -87,6 +98,29 @@ class DecayStore(Adapter, BaseStore):
 
     async def abatch(self, ops: Iterable[Op]) -> list[Result]:
         return await self._batch(list(ops), self._awaiting)
+
+    def search(self, namespace_prefix: tuple[str, ...], /, **keywords: Any) -> list[SearchItem]:
+        """As LangGraph's. It also takes `rerank`'s keywords, such as `around` and `budget`.
+
+        `limit` is 10 unless there is a `budget`.
+        """
+        request = self._request(namespace_prefix, keywords)
+        return run_without_loop(self._search(request, self._blocking))
+
+    async def asearch(
+        self, namespace_prefix: tuple[str, ...], /, **keywords: Any
+    ) -> list[SearchItem]:
+        """As `search`, without blocking."""
+        return await self._search(self._request(namespace_prefix, keywords), self._awaiting)
+
+    def hits(self, namespace_prefix: tuple[str, ...], /, **keywords: Any) -> Reranked:
+        """As `search`, but return hits, for their `dropped` and `explain()`."""
+        request = self._request(namespace_prefix, keywords)
+        return run_without_loop(self._hits(request, self._blocking))
+
+    async def ahits(self, namespace_prefix: tuple[str, ...], /, **keywords: Any) -> Reranked:
+        """As `hits`, without blocking."""
+        return await self._hits(self._request(namespace_prefix, keywords), self._awaiting)
 
     async def arecord_access(self, ids: Any, **keywords: Any) -> NDArray[Any]:
         """As `record_access`, without blocking."""
@@ -121,7 +155,8 @@ class DecayStore(Adapter, BaseStore):
         results: dict[int, Result] = {}
         for at, op in enumerate(ops):
             if isinstance(op, SearchOp):
-                results[at] = await self._search(op, calls)
+                request = _Request(op, self._ranking, op.offset + op.limit)
+                results[at] = await self._search(request, calls)
             elif isinstance(op, ListNamespacesOp):
                 results[at] = await self._list_namespaces(op, calls)
         if gets := {at: op for at, op in enumerate(ops) if isinstance(op, GetOp)}:
@@ -133,7 +168,7 @@ class DecayStore(Adapter, BaseStore):
     async def _get(self, ops: list[GetOp], calls: Calls) -> list[Item | None]:
         found = await calls.batch(ops)
         items = self._current(await calls.with_notes(found), self._columns)
-        await self._record_items(items, calls)
+        await self._record_items(items, {}, calls)
         by_id = {id_of(item): item for item in items}
         return [item and by_id.get(id_of(item)) for item in found]
 
@@ -156,21 +191,40 @@ class DecayStore(Adapter, BaseStore):
                     partial(_accesses.carry_over, self._items, accesses, self._columns)
                 )
 
-    async def _search(self, op: SearchOp, calls: Calls) -> list[SearchItem]:
-        wanted = op.offset + op.limit
-        # Only what is returned may have its time to live refreshed.
-        unrefreshing = op._replace(offset=0, refresh_ttl=False)
-        is_ranked = op.query and getattr(self.store, "index_config", True)
-        items = await (self._ranked if is_ranked else self._listed)(unrefreshing, wanted, calls)
-        items = items[op.offset : wanted]
-        if items and op.refresh_ttl and self.store.supports_ttl:
-            await calls.batch([GetOp(item.namespace, item.key) for item in items])
-        await self._record_items(items, calls)
-        return items
+    def _request(self, prefix: tuple[str, ...], keywords: dict[str, Any]) -> _Request:
+        options, given = self._split_keywords(keywords)
+        if given.get("limit") is None:
+            given.pop("limit", None)
+        # LangGraph's own method checks the keywords and fills in its defaults. Given a `batch`
+        # that hands back its operations, it returns the one that it made.
+        op: Any = BaseStore.search(cast("Any", Overlay(self, batch=list)), prefix, **given)
+        is_cut = "limit" in given or options.get("budget") is None
+        return _Request(op, options, op.offset + op.limit if is_cut else None)
 
-    async def _ranked(self, op: SearchOp, wanted: int, calls: Calls) -> list[SearchItem]:
-        distance = self._items.distance()
-        limit = max(self._max_fetch, wanted)
+    def _is_ranked(self, op: SearchOp) -> bool:
+        return bool(op.query and getattr(self.store, "index_config", True))
+
+    async def _search(self, request: _Request, calls: Calls) -> list[SearchItem]:
+        hits = await self._hits(request, calls)
+        if not self._is_ranked(request.op):
+            return [hit.item for hit in hits]
+        return [_scored(hit.item, hit.adjusted_similarity) for hit in hits]
+
+    async def _hits(self, request: _Request, calls: Calls) -> Reranked:
+        op, options = request.op, request.options
+        # Only what is returned may have its time to live refreshed.
+        unrefreshing = request._replace(op=op._replace(offset=0, refresh_ttl=False))
+        hits = await (self._ranked if self._is_ranked(op) else self._listed)(unrefreshing, calls)
+        hits[:] = hits[op.offset : request.end]
+        items = [hit.item for hit in hits]
+        if items and op.refresh_ttl and self.store.supports_ttl and options.get("as_of") is None:
+            await calls.batch([GetOp(item.namespace, item.key) for item in items])
+        await self._record_items(items, options, calls)
+        return hits
+
+    async def _ranked(self, request: _Request, calls: Calls) -> Reranked:
+        op, distance = request.op, self._items.distance()
+        limit = max(self._max_fetch, request.end or 0)
         unscored: list[SearchItem] = []
         fetches = 0
 
@@ -188,30 +242,48 @@ class DecayStore(Adapter, BaseStore):
                 fetched.rest = Rest.OUT_OF_REACH
             return fetched
 
-        options = self._ranking | {"distance": distance}
-        hits = await aretrieve(fetch, k=wanted, max_fetch=limit, **options)
-        scored = [_scored(hit.item, hit.adjusted_similarity) for hit in hits]
-        return scored + self._unhidden(unscored)
+        options = request.options | {"distance": distance}
+        search = AdapterSearch(request.end, limit, options, self._items.vectors)
+        hits = None
+        while hits is None:
+            offer = partial(search.offer, await fetch(search.depth))
+            hits = await calls.call(offer) if search.vectors.is_needed else offer()
+        if unscored:
+            # The hits go first, so that the items with no score get what is left of each limit.
+            items = [hit.item for hit in hits] + unscored
+            rest = await self._in_order(items, 0.0, self._unscored_options(request), calls)
+            hits += [hit for hit in rest if hit.item.score is None]
+        return hits
 
-    async def _listed(self, op: SearchOp, wanted: int, calls: Calls) -> list[SearchItem]:
-        """With no scores to decay, keep the store's order."""
-        # A replacement may lie at any depth.
-        depth = wanted if self._columns.subject is None else max(self._max_fetch, wanted)
+    async def _listed(self, request: _Request, calls: Calls) -> Reranked:
+        """With no scores to decay, keep the store's order, unless `around` gives another."""
+        options, depth = self._unscored_options(request), request.end or 0
+        # A replacement, a hit in the period or one that passes a limit may lie at any depth.
+        if self._columns.subject is not None or options.around or options.limits:
+            depth = max(self._max_fetch, depth)
         while True:
-            (found,) = await calls.batch([op._replace(limit=depth)])
-            items = self._unhidden(await calls.with_notes(found))
-            if len(items) >= wanted or len(found) < depth:
-                return items
+            (found,) = await calls.batch([request.op._replace(limit=depth)])
+            items = await calls.with_notes(found)
+            hits = await self._in_order(items, 1.0, options, calls, request.end)
+            hits.exact |= len(found) < depth
+            if len(hits) == request.end or len(found) < depth or options.limits:
+                return hits
             depth *= 4
 
-    def _unhidden(self, items: list[SearchItem]) -> list[SearchItem]:
-        """Leave out of some unscored items those that ranking would hide, and keep their order."""
-        if self._columns.subject is None or not items:
-            return self._current(items, self._columns)
-        options = Options(decay=None, columns=dataclasses.replace(self._columns, importance=None))
-        hits = rank_table(self._fetched(items, [1.0] * len(items)), None, options)
-        shown_ids = {id_of(hit.item) for hit in hits}
-        return [item for item in items if id_of(item) in shown_ids]
+    def _unscored_options(self, request: _Request) -> Options:
+        rules: Any = {
+            name: value for name, value in request.options.items() if name not in _SCORING
+        }
+        return Options(**rules | {"decay": None, "baseline": 0, "columns": self._unscored_columns})
+
+    async def _in_order(
+        self, items: list[Any], score: float, options: Options, calls: Calls, k: int | None = None
+    ) -> Reranked:
+        """Rank items that all have one score, so that those which pass keep their order."""
+        vectors = VectorFinder(options, self._items.vectors)
+        fetched = vectors.attach(self._fetched(items, [score] * len(items)))
+        rank = partial(rank_table, fetched, k, options)
+        return await calls.call(rank) if vectors.is_needed else rank()
 
     async def _list_namespaces(self, op: ListNamespacesOp, calls: Calls) -> Any:
         if not isinstance(self._items, NotedItems):
@@ -220,12 +292,14 @@ class DecayStore(Adapter, BaseStore):
         (found,) = await calls.batch([op._replace(offset=0, limit=end + 1)])
         return [namespace for namespace in found if namespace != NOTES][op.offset : end]
 
-    async def _record_items(self, items: list[Any], calls: Calls) -> None:
-        if due := self._due_ids(items):
-            await calls.call(partial(self._record, due))
+    async def _record_items(self, items: list[Any], options: Keywords, calls: Calls) -> None:
+        if due := self._due_ids(items, options):
+            await calls.call(partial(self._record, due, options))
 
 
 def _scored(item: SearchItem, score: float) -> SearchItem:
+    if item.score is None:
+        return item
     return SearchItem(item.namespace, item.key, item.value, item.created_at, item.updated_at, score)
 
 

@@ -6,14 +6,24 @@ vector, and overwrite a concurrent edit.
 
 import hashlib
 import json
-from collections.abc import Callable, Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from copy import copy
 from datetime import UTC, datetime
 from itertools import count
 from threading import Lock
 from typing import Any, TypeAlias, TypeVar, cast
 
-from langgraph.store.base import BaseStore, GetOp, Item, PutOp, SearchOp
+import numpy as np
+from langgraph.store.base import (
+    BaseStore,
+    GetOp,
+    Item,
+    PutOp,
+    SearchOp,
+    ensure_embeddings,
+    get_text_at_path,
+)
 from langgraph.store.memory import InMemoryStore
 
 from ebbing.inputs.documents import Keys, patch_of, patched
@@ -21,6 +31,7 @@ from ebbing.inputs.errors import shown
 from ebbing.integrations import _metadata
 from ebbing.integrations._metadata import Edit, Metadata, StoredMemory
 from ebbing.integrations._private import require_names
+from ebbing.integrations._search import no_vectors
 
 Namespace: TypeAlias = tuple[str, ...]
 Id: TypeAlias = tuple[Namespace, str]
@@ -96,6 +107,26 @@ class Items:
         """Return None if scores are similarities, or else the distance that they negate."""
         return None
 
+    def vectors(self, items: list[Item]) -> list[Any]:
+        """Return each item's vector, or the mean if several of its fields are indexed."""
+        if not (index := getattr(self.store, "index_config", None)):
+            raise no_vectors(f"this {self.name}, with no index_config,")
+        by_id = defaultdict(list)
+        for id, vector in self._field_vectors(items, index):
+            by_id[id].append(vector)
+        return [np.mean(by_id[id], axis=0) if id in by_id else None for id in map(id_of, items)]
+
+    def _field_vectors(self, items: list[Item], index: Any) -> Iterable[tuple[Id, Any]]:
+        """`BaseStore` gives no way to its vectors, so by default the texts are embedded again."""
+        ids, texts = [], []
+        for item in items:
+            for field in index.get("fields") or ["$"]:
+                for text in get_text_at_path(item.value, field):
+                    ids.append(id_of(item))
+                    texts.append(text)
+        vectors = ensure_embeddings(index.get("embed")).embed_documents(texts) if texts else []
+        return zip(ids, vectors, strict=True)
+
 
 class MemoryItems(Items):
     """Changes an item in place. A concurrent `put` replaces the item, and so always wins."""
@@ -105,7 +136,7 @@ class MemoryItems(Items):
 
     def __init__(self, store: InMemoryStore) -> None:
         super().__init__(store)
-        require_names("langgraph-checkpoint", store, "_data")
+        require_names("langgraph-checkpoint", store, "_data", "_vectors")
 
     def pages(self, within: Any) -> Iterator[list[StoredMemory]]:
         prefix = read_prefix(within)
@@ -129,6 +160,11 @@ class MemoryItems(Items):
 
     def delete(self, edits: list[Edit]) -> list[Id]:
         return self._if_unchanged(edits, lambda item, _: self.store.delete(*id_of(item)))
+
+    def _field_vectors(self, items: list[Item], index: Any) -> Iterable[tuple[Id, Any]]:
+        for item in items:
+            by_field = self.store._vectors.get(item.namespace, {}).get(item.key, {})
+            yield from [(id_of(item), vector) for vector in by_field.values()]
 
     def _if_unchanged(self, edits: list[Edit], change: Callable[[Item, Edit], None]) -> list[Id]:
         done = []

@@ -1,17 +1,26 @@
 """LangGraph's `store` table on SQLite and PostgreSQL, reached on the store's own connection."""
 
 import asyncio
-from collections.abc import AsyncIterator, Iterator, Sequence
+import json
+from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager, suppress
 from typing import Any, ClassVar
 
-from langgraph.store.base import BaseStore
+import numpy as np
+from langgraph.store.base import BaseStore, Item
 from langgraph.store.base.batch import AsyncBatchedBaseStore
 
 from ebbing.integrations._json_table import DEEPEN_HNSW, POSTGRES, SQLITE, Dialect, JsonTable
 from ebbing.integrations._metadata import Edit, Metadata
 from ebbing.integrations._private import Overlay, require_names
-from ebbing.integrations.langgraph._items import Id, Items, item_patch, metadata_of, read_prefix
+from ebbing.integrations.langgraph._items import (
+    Id,
+    Items,
+    id_of,
+    item_patch,
+    metadata_of,
+    read_prefix,
+)
 
 
 class _TableItems(Items, JsonTable):
@@ -19,6 +28,7 @@ class _TableItems(Items, JsonTable):
     _PACKAGE: ClassVar[str]
     _DIALECT: ClassVar[Dialect]
     _TIMES: ClassVar[tuple[str, str]]  # selects created_at and updated_at, with their zone
+    _VECTOR: ClassVar[str]  # selects an embedding, as float32 bytes or as JSON text
     _IS_WITHIN: ClassVar[str]  # the prefix equals one parameter, or lies between two, byte by byte
 
     def __init__(self, store: BaseStore) -> None:
@@ -44,6 +54,17 @@ class _TableItems(Items, JsonTable):
         return metadata_of(id[0], document, *others)
 
     _patch = staticmethod(item_patch)
+
+    def _field_vectors(self, items: list[Item], index: Any) -> Iterable[tuple[Id, Any]]:
+        given, parameters = self._given([self._key_of(id_of(item)) for item in items])
+        for prefix, key, stored in self._execute(
+            f"{given} SELECT prefix, key, {self._VECTOR} FROM store_vectors"
+            " JOIN given USING (prefix, key) WHERE embedding IS NOT NULL",
+            parameters,
+        ):
+            is_text = isinstance(stored, str)
+            vector = json.loads(stored) if is_text else np.frombuffer(stored, np.float32)
+            yield self._id_of(prefix, key), vector
 
     def _execute(self, statement: str, parameters: list[Any]) -> list[Sequence[Any]]:
         async def execute() -> list[Sequence[Any]]:
@@ -74,6 +95,7 @@ class _TableItems(Items, JsonTable):
 class SqliteItems(_TableItems):
     _PACKAGE = "langgraph-checkpoint-sqlite"
     _DIALECT = SQLITE
+    _VECTOR = "embedding"
     _TIMES = ("replace(created_at, ' ', 'T') || 'Z'", "replace(updated_at, ' ', 'T') || 'Z'")
     _IS_WITHIN = "(prefix = ? OR prefix >= ? AND prefix < ?)"
 
@@ -101,6 +123,7 @@ class SqliteItems(_TableItems):
 class PostgresItems(_TableItems):
     _PACKAGE = "langgraph-checkpoint-postgres"
     _DIALECT = POSTGRES
+    _VECTOR = "embedding::text"
     _TIMES = ("created_at", "updated_at")
     _IS_WITHIN = "(prefix = %s OR prefix ~>=~ %s AND prefix ~<~ %s)"
 

@@ -17,16 +17,16 @@ from ebbing.inputs.column import value_at
 from ebbing.inputs.parameters import read_count
 from ebbing.inputs.state import read_expiry_instants
 from ebbing.inputs.tables import Records, find_fields
-from ebbing.inputs.times import read_now
 from ebbing.integrations._adapter import Adapter, AdapterOptions, refuse_async
 from ebbing.integrations._backend import log
 from ebbing.integrations._metadata import Metadata
 from ebbing.integrations._metrics import chroma_distance
 from ebbing.integrations._private import Overlay
+from ebbing.integrations._search import AdapterSearch, k_or_default
 from ebbing.integrations.mem0._payloads import WRITABLE_PROVIDERS, Mem0Payloads
 from ebbing.ranking.baseline import baseline_of_scores
 from ebbing.ranking.fetched import Fetched
-from ebbing.ranking.retrieve import Search
+from ebbing.ranking.rerank import Reranked
 from ebbing.ranking.scores import read_similarities
 
 __all__ = ["DecayMemory"]
@@ -61,7 +61,7 @@ class DecayMemory(Adapter):
         self.memory = memory
         payloads = Mem0Payloads(memory)
         super().__init__(payloads, **options)
-        self._provider = payloads.provider
+        self._provider, self._read_vectors = payloads.provider, payloads.vectors
         self._is_recording &= self._provider in WRITABLE_PROVIDERS
         self._unexpiring = dataclasses.replace(self._columns, expires_at=None)
         self._expiring = self._columns
@@ -79,17 +79,33 @@ class DecayMemory(Adapter):
         self,
         query: str,
         *,
-        top_k: int = 20,
+        top_k: int | None = None,
         rerank: bool = False,
         explain: bool = False,
-        show_expired: bool = False,
         **keywords: Any,
     ) -> dict[str, Any]:
         """As mem0's, by adjusted similarity, which is each result's `score`.
 
-        It also takes `rerank`'s keywords, such as `now` and `since`. A `baseline` is on the scale
-        of the vector search's similarity, whatever boosts mem0 adds to that.
+        It also takes `rerank`'s keywords, such as `now` and `since`. `top_k` is 20 unless there is
+        a `budget`. A `baseline` is on the scale of the vector search's similarity, whatever boosts
+        mem0 adds to that.
         """
+        hits = self.hits(query, top_k=top_k, **keywords)
+        results = [hit.item | {"score": hit.adjusted_similarity} for hit in hits]
+        if not explain:
+            for each in results:
+                each.pop("score_details", None)
+        if rerank and self.memory.reranker and results:
+            try:
+                results = self.memory.reranker.rerank(query, results, len(results))
+            except Exception:  # noqa: BLE001 - as mem0 does
+                log.warning("%s: the reranker failed", self._metadata_store.name, exc_info=True)
+        return {"results": results}
+
+    def hits(
+        self, query: str, *, top_k: int | None = None, show_expired: bool = False, **keywords: Any
+    ) -> Reranked:
+        """As `search` with no reranker, but return hits, for their `dropped` and `explain()`."""
         options, given = self._split_keywords(keywords)
         options["columns"] = self._unexpiring if show_expired else self._expiring
         # Ranking hides the expired memories. If mem0 dropped them, they would replace no older
@@ -117,29 +133,21 @@ class DecayMemory(Adapter):
                 results, [each["score"] for each in results], len(results) >= depth
             )
 
-        search = Search(read_count(top_k, "top_k"), self._max_fetch, options)
+        k = k_or_default(None if top_k is None else read_count(top_k, "top_k"), 20, options)
+        search = AdapterSearch(k, self._max_fetch, options, self._read_vectors)
         fetched = fetch(search.depth)
         if fetched.items and search.options.normalize is None:
             search.options.baseline = _combined_baseline(fetched.items, search.options.baseline)
-        while (hits := search.settle(fetched)) is None:
+        while (hits := search.offer(fetched)) is None:
             fetched = fetch(search.depth)
-        results = [hit.item | {"score": hit.adjusted_similarity} for hit in hits]
-        if not explain:
-            for each in results:
-                each.pop("score_details", None)
-        self._record(self._due_ids(results, options.get("now")), options.get("now"))
-        if rerank and self.memory.reranker and results:
-            try:
-                results = self.memory.reranker.rerank(query, results, top_k)
-            except Exception:  # noqa: BLE001 - as mem0 does
-                log.warning("%s: the reranker failed", self._metadata_store.name, exc_info=True)
-        return {"results": results}
+        self._record_hits(hits, options)
+        return hits
 
     def get(self, memory_id: str) -> dict[str, Any] | None:
         """As mem0's, with None for a tombstone. It records an access, as a search does."""
         result = self.memory.get(memory_id)
         found = self._current([result] if result else [], self._unexpiring)
-        self._record(self._due_ids(found))
+        self._record(self._due_ids(found, {}), {})
         return found[0] if found else None
 
     def get_all(self, *, top_k: int = 20, **keywords: Any) -> dict[str, Any]:
@@ -175,14 +183,15 @@ class DecayMemory(Adapter):
         return result
 
     def _either_expiry(self, metadata: Metadata) -> Any:
-        """Return mem0's own expiry if it has passed, and else the one that `Columns` names."""
+        """Return the earlier of mem0's own expiry and the one that `Columns` names."""
         columns, own = self._columns, metadata.get(_EXPIRY)
-        if own:
-            (instant,) = read_expiry_instants([own], columns.unit, columns.zone)
-            if -math.inf < instant <= read_now(None):
-                return own
         found = find_fields(Records([metadata]), columns, ("expires_at",))
-        return value_at(found["expires_at"], 0) if found else None
+        named = value_at(found["expires_at"], 0) if found else None
+        if not own:
+            return named
+        own_at, named_at = read_expiry_instants([own, named], columns.unit, columns.zone)
+        is_named_first = math.isfinite(named_at) and named_at < own_at
+        return named if is_named_first or not math.isfinite(own_at) else own
 
     def _vectors(self, depth: int) -> Any:
         """Return the vector store, set up so that a search of it can give `depth` results."""

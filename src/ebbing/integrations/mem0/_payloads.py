@@ -1,15 +1,19 @@
 """The payloads in mem0's vector store, reached directly, since mem0's `update` embeds again."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Protocol
 
-from ebbing.integrations._metadata import Edit, MetadataStore, StoredMemory
+from ebbing.integrations._metadata import Edit, Metadata, MetadataStore, StoredMemory
 from ebbing.integrations._private import require_names
 from ebbing.integrations.qdrant._payloads import QdrantPayloads
 
 WRITABLE_PROVIDERS = ("qdrant", "chroma", "pgvector")
 # The method of each vector store that turns mem0's filters into the store's own.
 _FILTER_METHODS = {"qdrant": "_create_filter", "chroma": "_generate_where_clause"}
+
+
+class _Payloads(MetadataStore, Protocol):
+    def vectors(self, ids: list[Any]) -> list[Any]: ...
 
 
 class Mem0Payloads:
@@ -51,7 +55,14 @@ class Mem0Payloads:
             memory._remove_memory_from_entity_store(id, payloads[id])
         return ids
 
-    def _payloads(self) -> MetadataStore:
+    def vectors(self, results: list[Metadata]) -> list[Any]:
+        """Return the stored vectors or, where mem0 gives no way to them, embed the texts again."""
+        if self.provider in WRITABLE_PROVIDERS:
+            return self._payloads().vectors([each["id"] for each in results])
+        texts = [each["memory"] for each in results]
+        return list(self._memory.embedding_model.embed_batch(texts, "add"))
+
+    def _payloads(self) -> _Payloads:
         vectors = self._memory.vector_store
         if self.provider == "qdrant":
             return QdrantPayloads(vectors.client, vectors.collection_name)

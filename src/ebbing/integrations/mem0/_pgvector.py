@@ -32,6 +32,12 @@ class PgvectorPayloads(JsonTable):
         quoted = '"' + self.name.replace('"', '""').replace("%", "%%") + '"'
         super().__init__(POSTGRES, quoted, {"id": "uuid"}, "payload")
 
+    def vectors(self, ids: list[Any]) -> list[Any]:
+        given, parameters = self._given([(id,) for id in ids])
+        select = f"{given} SELECT id::text, vector::text FROM {self._table} JOIN given USING (id)"
+        by_id = {row[0]: row[1] for row in self._execute(select, parameters)}
+        return list(map(by_id.get, ids))
+
     def _condition(self, within: Any) -> tuple[str, list[Any]]:
         conditions, parameters = pgvector._build_filter_conditions(within)
         return " AND ".join(["TRUE", *conditions]), parameters

@@ -16,10 +16,10 @@ from ebbing.inputs.hints import Time
 from ebbing.inputs.ids import read_id_argument
 from ebbing.integrations._adapter import Adapter, AdapterOptions, refuse_async
 from ebbing.integrations._metrics import QDRANT_DISTANCES
+from ebbing.integrations._search import AdapterSearch, k_or_default, no_vectors
 from ebbing.integrations.qdrant._payloads import QdrantPayloads
 from ebbing.ranking.fetched import Fetched
 from ebbing.ranking.rerank import Reranked
-from ebbing.ranking.retrieve import retrieve
 
 __all__ = ["DecayCollection"]
 
@@ -43,9 +43,9 @@ class DecayCollection(Adapter):
         self.name = name
 
     def search(
-        self, embedding: Any, *, k: int = 10, now: Time | None = None, **keywords: Any
+        self, embedding: Any, *, k: int | None = None, now: Time | None = None, **keywords: Any
     ) -> Reranked:
-        """Return the k best hits. Each item is a scored point.
+        """Return the k best hits. Each item is a scored point. k is 10 unless there is a `budget`.
 
         The other keywords are `rerank`'s, such as `since`, or reach ``client.query_points``, such
         as ``query_filter``, ``using`` and ``search_params``. For a hybrid search, pass a fusion
@@ -64,20 +64,41 @@ class DecayCollection(Adapter):
             ).points
             return self._fetched(points, [point.score for point in points], len(points) >= depth)
 
-        hits = retrieve(fetch, k=k, max_fetch=self._max_fetch, **options)
-        self._record(self._due_ids([hit.item for hit in hits], now), now)
+        def read_vectors(points: list[Any]) -> list[Any]:
+            ids = [point.id for point in points]
+            return QdrantPayloads(self.client, self.name).vectors(ids, self._compared(given))
+
+        k = k_or_default(k, 10, options)
+        hits = AdapterSearch(k, self._max_fetch, options, read_vectors).run(fetch)
+        self._record_hits(hits, options)
         return hits
 
     def _read_ids(self, ids: Any) -> list[Any]:
         return [str(id) if isinstance(id, UUID) else id for id in to_list(read_id_argument(ids))]
 
     @cached_property
+    def _config(self) -> Any:
+        return self.client.get_collection(self.name).config.params
+
+    @cached_property
+    def _dense(self) -> dict[str, Any]:
+        """The settings of each dense vector. The name of an unnamed one is empty."""
+        vectors = self._config.vectors
+        return (vectors or {}) if isinstance(vectors, dict | None) else {"": vectors}
+
+    @cached_property
     def _metrics(self) -> dict[str, str]:
-        """The metric of each named vector. The name of an unnamed one is empty."""
-        params = self.client.get_collection(self.name).config.params
-        dense = params.vectors if isinstance(params.vectors, dict | None) else {"": params.vectors}
-        sparse = dict.fromkeys(params.sparse_vectors or (), "Dot")
-        return sparse | {name: vector.distance.value for name, vector in (dense or {}).items()}
+        sparse = dict.fromkeys(self._config.sparse_vectors or (), "Dot")
+        return sparse | {name: vector.distance.value for name, vector in self._dense.items()}
+
+    def _compared(self, given: dict[str, Any]) -> str:
+        """Name the vector for `max_overlap`: a dense one that the query uses, or else any."""
+        prefetch = given.get("prefetch") or []
+        stages = prefetch if isinstance(prefetch, list) else [prefetch]
+        for name in (given.get("using") or "", *[stage.using for stage in stages], *self._dense):
+            if name in self._dense and not self._dense[name].multivector_config:
+                return name
+        raise no_vectors(f"{self.name}, with no single dense vector,")
 
     def _distance(self, using: str) -> str | None:
         if using not in self._metrics:

@@ -57,6 +57,16 @@ class QdrantPayloads:
         left = {point.id for point in self._client.retrieve(self.name, ids, with_payload=False)}
         return [id for id in ids if id not in left]
 
+    def vectors(self, ids: list[Any], using: str = "") -> list[Any]:
+        """Return each point's vector of this name. The name of an unnamed one is empty."""
+        points = self._client.retrieve(
+            self.name, ids, with_payload=False, with_vectors=[using] if using else True
+        )
+        by_id = {
+            p.id: p.vector.get(using) if isinstance(p.vector, dict) else p.vector for p in points
+        }
+        return list(map(by_id.get, ids))
+
 
 def _memories(points: list[models.Record]) -> list[StoredMemory]:
     return [StoredMemory(point.id, point.payload or {}) for point in points]
