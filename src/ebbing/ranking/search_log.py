@@ -1,0 +1,52 @@
+"""What a search hands to `log=`. The log itself, `ebbing.backtest.Log`, lies in a higher layer."""
+
+from typing import Any, NamedTuple
+
+from ebbing.ranking.policy import Decay
+
+
+class LoggedSearch(NamedTuple):
+    """One search. Arrays are handed over as bytes, the quickest copy that can be made of them.
+
+    The candidates must not depend on the decay that was drawn. Only then do they tell what each
+    of the other decays would have shown, and so the chance that a hit had.
+    """
+
+    asked_at: float  # an instant
+    served: Decay  # the caller's own, whichever was drawn
+    explore: float  # the chance that another was drawn
+    k: int
+    baseline: float  # NaN is to be estimated from `similarity`
+    owner: Any
+    # These have an entry for each candidate, and the arrays are of float64.
+    similarity: bytes
+    days: bytes  # at which its curve is read: 0 if it is pinned, and divided by its stability
+    standing: bytes
+    weight: bytes | None
+    types: list[Any] | None
+    # These have an entry for each hit that was shown.
+    shown_rows: bytes  # int64
+    shown_ids: list[Any]
+    closest_id: Any  # of the most similar candidate, by which a repeated question is known
+
+
+class Draw(NamedTuple):
+    """Which decay a search is to rank by."""
+
+    explore: float  # the chance of exploring that it had
+    is_explored: bool
+    decay: Decay  # if it is explored
+
+
+class SearchLog:
+    """The side of a log that searches use. No method raises or waits."""
+
+    def _draw(self, served: Decay) -> Draw:
+        raise NotImplementedError
+
+    def _add(self, search: LoggedSearch) -> str:
+        """Keep a search, and return its new id."""
+        raise NotImplementedError
+
+    def _warn(self, message: str) -> None:
+        raise NotImplementedError
