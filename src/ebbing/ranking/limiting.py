@@ -2,7 +2,6 @@
 
 import json
 import math
-from collections import Counter
 from typing import Any
 
 import numpy as np
@@ -17,6 +16,11 @@ from ebbing.ranking._groups import number_groups
 from ebbing.ranking.fetched import Fetched, refuse_value
 from ebbing.ranking.options import AMOUNT, Limits
 
+# NumPy stores a float several times as fast as a member of an enum.
+_GROUP_FULL = float(Standing.GROUP_FULL)
+_OVERLAP = float(Standing.OVERLAP)
+_OVER_BUDGET = float(Standing.OVER_BUDGET)
+
 
 class Limiter:
     """Is offered rows, best first. It writes into `standing` why it turned a row away."""
@@ -27,7 +31,8 @@ class Limiter:
         self._limits = limits
         self._standing = standing
         self._groups = None if limits.max_per_group is None else _groups(table, columns, standing)
-        self._group_sizes: Counter[float] = Counter()
+        self._group_sizes: dict[float, int] = {}
+        self._budget = math.inf if limits.budget is None else limits.budget
         self._spent = 0.0
         self._variety = None
         if limits.cost is not None or limits.max_overlap is not None:
@@ -38,7 +43,7 @@ class Limiter:
 
     @property
     def is_spent(self) -> bool:
-        return self._limits.budget is not None and self._spent >= self._limits.budget
+        return self._spent >= self._budget
 
     def first_admitted(self, rows: list[int], k: int | None) -> list[int]:
         """Return the positions in `rows` of the first k that pass, or of all that do."""
@@ -52,25 +57,27 @@ class Limiter:
 
     def admit(self, row: int) -> bool:
         """Keep a row if every limit allows it. A row that is turned away uses up nothing."""
-        limits, variety = self._limits, self._variety
-        if self.is_spent:
-            return self._turn_away(row, Standing.OVER_BUDGET)
-        group = math.nan if self._groups is None else self._groups[row]
-        if self._group_sizes.get(group, 0) == limits.max_per_group:
-            return self._turn_away(row, Standing.GROUP_FULL)
-        cost = 0.0
-        if limits.cost is not None and limits.budget is not None:
-            cost = read_number(limits.cost(self._items[row]), "the cost of a hit", AMOUNT)
-            if self._spent + cost > limits.budget:
-                return self._turn_away(row, Standing.OVER_BUDGET)
-        if variety is not None and not variety.admit(row):
-            return self._turn_away(row, Standing.OVERLAP)
-        self._spent += cost
-        if math.isfinite(group):
-            self._group_sizes[group] += 1
+        limits, spent = self._limits, self._spent
+        if spent >= self._budget:
+            return self._turn_away(row, _OVER_BUDGET)
+        group = None if self._groups is None else self._groups[row]
+        if group is not None and self._group_sizes.get(group) == limits.max_per_group:
+            return self._turn_away(row, _GROUP_FULL)
+        if limits.cost is not None:
+            cost = limits.cost(self._items[row])
+            if type(cost) is not int or cost < 0:  # to read a plain count would double the time
+                cost = read_number(cost, "the cost of a hit", AMOUNT)
+            spent += cost
+            if spent > self._budget:
+                return self._turn_away(row, _OVER_BUDGET)
+        if self._variety is not None and not self._variety.admit(row):
+            return self._turn_away(row, _OVERLAP)
+        self._spent = spent
+        if group is not None and math.isfinite(group):
+            self._group_sizes[group] = self._group_sizes.get(group, 0) + 1
         return True
 
-    def _turn_away(self, row: int, reason: Standing) -> bool:
+    def _turn_away(self, row: int, reason: float) -> bool:
         self._standing[row] = reason
         return False
 
@@ -106,7 +113,7 @@ class _Variety:
         kept, count = self._directions, self._count
         if kept is None:
             kept = np.empty((16, len(direction)))
-        elif min((kept[:count] @ direction).max(), 1.0) > self._max_overlap:
+        elif min(max(kept[:count].dot(direction).tolist()), 1.0) > self._max_overlap:
             return False
         elif count == len(kept):
             kept = np.concatenate([kept, np.empty_like(kept)])
@@ -116,9 +123,9 @@ class _Variety:
 
     def _direction(self, row: int) -> Floats | None:
         value = self._embeddings[row]
-        if is_null(value):
-            return None
         vector = _as_vector(value)
+        if vector is None and is_null(value):
+            return None
         if vector is None or not math.isfinite(length := math.sqrt(np.vdot(vector, vector))):
             wanted = "a vector of finite numbers"
             if isinstance(value, bytes | memoryview):
@@ -128,7 +135,7 @@ class _Variety:
         elif self._directions is not None and len(vector) != self._directions.shape[1]:
             wanted = f"of {self._directions.shape[1]} dimensions, as the better hits' vectors are"
         else:
-            return vector / length if length else vector
+            return vector * (1 / length) if length else vector
         refuse_value(self._table, "embedding", row, value, wanted)
         return None
 
