@@ -89,12 +89,19 @@ def test_a_briefing_spends_its_budget_only_on_its_entries():
     assert brief.dropped == [(hits[4], "over_budget")]
 
 
+def test_a_budget_takes_the_place_of_a_briefings_usual_five():
+    hits = table(memory_type=["decision"] * 9, text=list("abcdefghi"), size=[1] * 9)
+    assert len(briefing(hits, now=NOW).key_decisions) == 5
+    assert len(briefing(hits, now=NOW, budget=7, cost=size).key_decisions) == 7
+
+
 @pytest.mark.parametrize(
     ("columns", "options", "message"),
     [
         ({"size": [1]}, {"budget": 5}, "cost is None"),
         ({"size": [1]}, {"budget": -1, "cost": size}, "budget is -1"),
         ({"size": [np.nan]}, {"budget": 5, "cost": size}, "cost of a hit is nan"),
+        ({"size": [-1]}, {"budget": 5, "cost": size}, "cost of a hit is -1"),
         ({"size": ["long"]}, {"budget": 5, "cost": size}, "cost of a hit is 'long'"),
         ({"group": [1]}, {"max_per_group": 0}, "1 or more"),
         ({"group": [{}]}, {"max_per_group": 1}, r"group\[0\]"),

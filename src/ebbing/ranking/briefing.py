@@ -30,6 +30,7 @@ from ebbing.ranking.scoring import score_hits
 from ebbing.ranking.top import read_k
 
 SECTION_TYPES = ("decision", "commitment", "question", "campaign_outcome")
+_USUAL_K = 5
 
 # What Markdown acts on anywhere in a line, and what it acts on at the start of one.
 _MARKUP = r"[\\`*_\[\]<>&#|~$]|^[-+]|(?<=\d)[.)](?= |$)"
@@ -110,7 +111,7 @@ class Briefing:
 def briefing(
     hits: Table,
     *,
-    k: int = 5,
+    k: int | None = None,
     text: Place = "text",
     completed_at: Place = "completed_at",
     completed_days: float = 14,
@@ -120,8 +121,9 @@ def briefing(
 
     Parameters
     ----------
-    k : int
-        The most entries in a section. Fresher commitments push stale ones out.
+    k : int, optional
+        The most entries in a section: by default 5, or no limit under a `budget`. Fresher
+        commitments push stale ones out.
     text, completed_at : str, callable or None
         Where those fields are, as in `Columns`.
     completed_days : float
@@ -130,7 +132,10 @@ def briefing(
         Those of `rerank`. What it drops is in no section. The sections share one `budget`,
         `max_per_group` and `max_overlap`, and open entries come before completed ones.
     """
-    k = read_k(k)
+    if k is not None:
+        k = read_k(k)
+    elif options.get("budget") is None:
+        k = _USUAL_K
     recent_days = read_number(completed_days, "completed_days", NOT_NEGATIVE)
     if isinstance(hits, Fused):
         options.setdefault("columns", hits.columns)
@@ -160,7 +165,7 @@ def briefing(
     sections: dict[str, list[Entry]] = {name: [] for name in (*SECTION_TYPES, "completed")}
     for row in candidates:
         section = sections["completed" if row in done else types[row]]
-        if len(section) < k and (limiter is None or limiter.admit(row)):
+        if len(section) != k and (limiter is None or limiter.admit(row)):
             hit = hit_of[row]
             score = hit.similarity if row in done else hit.adjusted_similarity
             entry = Entry(_words(texts[row], row), hit.item, hit.similarity, score, hit.age_days)
