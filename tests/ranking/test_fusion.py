@@ -99,6 +99,22 @@ def test_fused_hits_are_exact_only_when_every_list_ran_out():
     assert retrieve(lambda _: fuse([many[:5], many[3:9]]), k=3, now=NOW).exact
 
 
+def test_each_list_says_for_itself_whether_it_ran_out():
+    many = hits(**{f"m{n}": 1 - n / 500 for n in range(500)})
+    chunks = [hit | {"id": row // 3} for row, hit in enumerate(many)]
+    assert not retrieve(lambda n: fuse([chunks[:n], many[:2]]), k=10, now=NOW).exact
+    capped_by_hnsw = many[:40]
+    assert not retrieve(lambda _: fuse([capped_by_hnsw, many[40:43]]), k=10, now=NOW).exact
+    assert retrieve(lambda _: fuse([many[:50], many[50:100]]), k=10, now=NOW).exact
+
+
+def test_a_deeper_fusion_has_its_own_baseline():
+    crowded = hits(**{f"m{n}": 1 - n / 5000 for n in range(500)})
+    options = {"now": NOW, "budget": 100, "cost": lambda _: 1}
+    found = retrieve(lambda n: fuse([crowded[:n]]), **options)
+    assert found.baseline == rerank(fuse([crowded]), **options).baseline > 0
+
+
 @pytest.mark.parametrize(
     ("lists", "options", "message"),
     [

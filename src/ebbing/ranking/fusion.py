@@ -24,15 +24,21 @@ class Fused(Records):
     ----------
     similarity : ndarray
         The fused score of each, from 0 to 1.
+    list_lengths : list of int
+        How many hits each list had.
     """
 
-    __slots__ = ("_repeat_rows", "_repeats", "columns", "similarity")
+    __slots__ = ("_repeat_rows", "_repeats", "columns", "list_lengths", "similarity")
 
-    def __init__(self, merger: Merger, columns: Columns) -> None:
+    def __init__(self, merger: Merger, list_lengths: list[int], columns: Columns) -> None:
         super().__init__(merger.items)
         self.similarity: Floats = merger.scores
         self._repeats, self._repeat_rows = merger.repeats, merger.repeat_rows
+        self.list_lengths = list_lengths
         self.columns = columns
+
+    def __repr__(self) -> str:
+        return f"<{len(self)} hits, fused from lists of {self.list_lengths}>"
 
     def find(self, wanted: Wanted, seen: set[str] | None = None) -> dict[str, ColumnData]:
         """Take each field from the first list whose hit has it, so that no pin is missed."""
@@ -87,7 +93,8 @@ def fuse(
     shares = _read_shares(weights, len(tables))
     distances = _one_for_each(distance, "distance", len(tables), None)
 
-    merger = Merger(sum(map(len, tables)))
+    lengths = list(map(len, tables))
+    merger = Merger(sum(lengths))
     for position, table in enumerate(tables):
         try:
             ids, scores = _read_list(table, distances[position], columns)
@@ -96,7 +103,7 @@ def fuse(
         except ValueError as error:
             raise ValueError(f"in lists[{position}], {error}") from None
     merger.sort()
-    return Fused(merger, columns)
+    return Fused(merger, lengths, columns)
 
 
 def _read_list(table: Records | Frame, distance: Any, columns: Columns) -> tuple[list[Any], Floats]:

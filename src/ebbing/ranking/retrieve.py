@@ -7,7 +7,7 @@ from typing import Unpack
 from ebbing.inputs.absent import AbsentFields
 from ebbing.inputs.hints import Table
 from ebbing.inputs.parameters import read_count
-from ebbing.inputs.tables import as_table
+from ebbing.inputs.tables import Frame, Records, as_table
 from ebbing.ranking.fetched import Fetched, Rest
 from ebbing.ranking.fusion import Fused
 from ebbing.ranking.options import DEFAULT_COLUMNS, Keywords, Options
@@ -90,7 +90,7 @@ class Search:
         table = as_table(hits)
         if isinstance(table, Fused) and self.options.columns is DEFAULT_COLUMNS:
             self.options = Options(**self.keywords | {"columns": table.columns})
-        rest = (table.rest if isinstance(table, Fetched) else None) or self._rest_after(len(table))
+        rest = self._rest_after(table)
         is_last = rest is not Rest.MORE or self.depth == self.limit
         try:
             result = rank_table(table, self.k, self.options, is_whole=rest is Rest.NOTHING)
@@ -113,7 +113,8 @@ class Search:
                 )
             return result
         self.depth *= _GROWTH
-        self.options.baseline = result.baseline
+        if not isinstance(table, Fused):  # a deeper fusion has another scale
+            self.options.baseline = result.baseline
         # These may lie at any depth: a replacement, a row that a function scores highly, and one
         # that is small enough for what is left of a budget.
         needs_all = self.options.columns.subject is not None
@@ -124,7 +125,10 @@ class Search:
             self.depth = self.limit
         return None
 
-    def _rest_after(self, rows: int) -> Rest:
-        if rows >= self.depth:
+    def _rest_after(self, table: Records | Frame) -> Rest:
+        if isinstance(table, Fetched) and table.rest is not None:
+            return table.rest
+        lengths = table.list_lengths if isinstance(table, Fused) else [len(table)]
+        if max(lengths, default=0) >= self.depth:
             return Rest.MORE
-        return Rest.OUT_OF_REACH if rows == _HNSW_ROWS else Rest.NOTHING
+        return Rest.OUT_OF_REACH if _HNSW_ROWS in lengths else Rest.NOTHING
