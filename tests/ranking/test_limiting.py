@@ -68,6 +68,11 @@ def test_an_overlap_of_one_and_a_missing_vector_drop_nothing():
     assert ids(table(vector=[same, None, None, same]), max_overlap=0.99) == [0, 1, 2]
 
 
+@pytest.mark.parametrize("blank", [[], "", "null", "[]", np.nan, pd.NA])
+def test_a_blank_vector_is_a_missing_one(blank):
+    assert ids(table(vector=[blank, [1, 0], blank, [1, 0]]), max_overlap=0.9) == [0, 1, 2]
+
+
 def test_a_budget_skips_what_does_not_fit_and_asks_no_more_costs_than_it_needs():
     hits, asked = table(size=[50, 6, 5, 4, 1, 1]), []
     assert ids(hits, budget=10, cost=lambda item: asked.append(item) or size(item)) == [1, 3]

@@ -124,7 +124,7 @@ class _Variety:
     def _direction(self, row: int) -> Floats | None:
         value = self._embeddings[row]
         vector = _as_vector(value)
-        if vector is None and is_null(value):
+        if vector is None and _is_blank(value):
             return None
         if vector is None or not math.isfinite(length := math.sqrt(np.vdot(vector, vector))):
             wanted = "a vector of finite numbers"
@@ -146,9 +146,16 @@ def _embeddings(table: Records, columns: Columns) -> list[Any]:
     if columns.embedding is None:
         raise ValueError("max_overlap needs each hit's vector; pass Columns(embedding=...)")
     values = to_list(find_fields(table, columns, ("embedding",), ("embedding",))["embedding"])
-    if values and all(map(is_null, values)):
+    if values and all(map(_is_blank, values)):
         raise ValueError("max_overlap needs vectors, but no hit has one; have the store send them")
     return values
+
+
+def _is_blank(value: Any) -> bool:
+    """Stores say in several ways that a memory has no vector yet."""
+    if isinstance(value, str):
+        return value.strip() in {"", "null", "[]"}
+    return len(value) == 0 if isinstance(value, list | tuple) else is_null(value)
 
 
 def _as_vector(value: Any) -> Floats | None:
