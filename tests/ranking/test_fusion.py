@@ -127,6 +127,8 @@ def test_a_deeper_fusion_has_its_own_baseline():
         ([[{"similarity": 1}]], {}, "no row has: id"),
         ([hits(**{f"m{n}": n for n in range(12)})], {}, "they are distances"),
         ([fuse([hits(a=1)])], {}, "fused already"),
+        (hits(a=1, b=0), {}, "list of hit lists"),
+        ([hits(a=1), None], {}, "list of hit lists"),
         ({"words": hits(a=1)}, {}, "list of hit lists"),
     ],
 )

@@ -15,6 +15,7 @@ from ebbing.ranking.options import DEFAULT_COLUMNS, Options
 from ebbing.ranking.scores import DISTANCES, read_similarities
 
 _FIELDS = ("id", "similarity")
+_USAGE = "fuse takes a list of hit lists, such as [vector_hits, keyword_hits]"
 
 
 class Fused(Records):
@@ -86,8 +87,8 @@ def fuse(
         Where the fields are, in every list.
     """
     if isinstance(lists, Mapping | str) or not isinstance(lists, Iterable):
-        raise TypeError("fuse takes a list of hit lists, such as [vector_hits, keyword_hits]")
-    tables = [as_table(each) for each in lists]
+        raise TypeError(_USAGE)
+    tables = [_as_list(each) for each in lists]
     if require_columns(columns).id is None or columns.similarity is None:
         raise ValueError("fuse needs each hit's id and similarity; neither may be None")
     shares = _read_shares(weights, len(tables))
@@ -100,10 +101,19 @@ def fuse(
             ids, scores = _read_list(table, distances[position], columns)
             items = table.rows(range(len(table))) if isinstance(table, Frame) else table.items
             merger.add(ids, items, scores, shares[position])
+        except TypeError as error:  # as when one hit stands where a list should
+            raise TypeError(f"{_USAGE}, but in lists[{position}], {error}") from None
         except ValueError as error:
             raise ValueError(f"in lists[{position}], {error}") from None
     merger.sort()
     return Fused(merger, lengths, columns)
+
+
+def _as_list(hits: Table) -> Records | Frame:
+    try:
+        return as_table(hits)
+    except TypeError as error:
+        raise TypeError(f"{_USAGE}, but {error}") from None
 
 
 def _read_list(table: Records | Frame, distance: Any, columns: Columns) -> tuple[list[Any], Floats]:
