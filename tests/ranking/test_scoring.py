@@ -172,3 +172,9 @@ def test_a_briefing_prints_dates_in_the_zone_of_its_columns():
     assert brief.to_markdown(dates=True) == "## Key decisions\n- 2025-06-01: 1\\. Use \\*Rust\\*"
     assert "decision curve" in brief.key_decisions[0].explain()
     assert pickle.loads(pickle.dumps(brief)).to_markdown(dates=True).count("2025-06-01") == 1
+
+
+def test_a_numpy_month_lasts_to_its_end():
+    hits = [{"similarity": 0.8, "created_at": day} for day in ("2026-05-31T23:00", "2026-06-04")]
+    ranked = rerank(hits, around=np.datetime64("2026-05"), now="2026-12-01")
+    assert [hit.adjusted_similarity for hit in ranked] == pytest.approx([0.8, 0.4])

@@ -4,6 +4,8 @@ import math
 from datetime import tzinfo
 from typing import NamedTuple
 
+import numpy as np
+
 from ebbing.inputs.containers import unwrap_scalar
 from ebbing.inputs.errors import shown
 from ebbing.inputs.hints import Period, Time
@@ -50,5 +52,7 @@ def read_around(around: Period, unit: str | None, tz: tzinfo) -> Window:
 def read_last_instant(time: Time, name: str, unit: str | None, tz: tzinfo) -> float:
     """Read a time or, for a bare date, the last microsecond of that day."""
     instant = read_instant(time, name, unit, tz)
+    if isinstance(time, np.datetime64) and np.datetime_data(time.dtype)[0] in {"Y", "M", "W"}:
+        time = (time + 1).astype("datetime64[D]") - 1  # the last day of that year, month or week
     next_day = instants_of([unwrap_scalar(time)], unit or "s", tz, end_of_day=True)
     return max(instant, float(next_day.item()) - 1)
