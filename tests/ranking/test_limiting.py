@@ -81,6 +81,13 @@ def test_a_budget_skips_what_does_not_fit_and_asks_no_more_costs_than_it_needs()
     assert ids(hits, budget=0, cost=size) == []
 
 
+def test_dropped_is_right_after_the_caller_reuses_the_list():
+    hits = table(group=list("aab"))
+    second, ranked = hits[1], rerank(hits, columns=COLUMNS, max_per_group=1)
+    hits[:] = [hit.item for hit in ranked]
+    assert ranked.dropped == [(second, "group_full")]
+
+
 def test_a_hit_that_is_turned_away_uses_up_nothing():
     hits = table(size=[50, 4, 4, 4], group=list("aabb"), vector=[[1, 0], [1, 0], [1, 0], [0, 1]])
     assert ids(hits, budget=8, cost=size, max_per_group=1, max_overlap=0.9) == [1, 3]

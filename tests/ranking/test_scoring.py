@@ -5,6 +5,7 @@ import dataclasses
 import pickle
 from datetime import date
 
+import numpy as np
 import pytest
 
 from ebbing import Blend, Columns, Linear, briefing, rerank

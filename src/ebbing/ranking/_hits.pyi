@@ -1,7 +1,7 @@
 import dataclasses
 from typing import Any, final
 
-from ebbing.kernels.interface import Ranking
+from ebbing.kernels.interface import Floats, Ranking
 from ebbing.ranking.scoring import Scoring
 
 @final
@@ -16,3 +16,4 @@ class Hit:
 
 def hits_of(items: list[Any] | dict[int, Any], ranking: Ranking, scoring: Scoring, /) -> list[Hit]:
     """Make a hit of each ranked row. `items` is indexed by row."""
+def dropped_items(items: list[Any], standing: Floats, /) -> list[Any]: ...

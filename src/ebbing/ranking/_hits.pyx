@@ -88,3 +88,9 @@ def hits_of(items, ranking, scoring, /):
         for hit in hits:
             PyObject_GC_Track(<void*>hit)
     return hits
+
+
+def dropped_items(list items, standing, /):
+    cdef const double* reasons = floats_of(standing, len(items))
+    cdef Py_ssize_t row
+    return [items[row] for row in range(len(items)) if reasons[row] < 0]

@@ -22,7 +22,7 @@ from ebbing.inputs.times import as_datetime, instants_of, time_error
 from ebbing.inputs.unreadable import Unreadable
 from ebbing.kernels.interface import MICROS_PER_DAY, UNREADABLE, Floats
 from ebbing.ranking._hits import Hit, hits_of
-from ebbing.ranking.explaining import Dropped, DroppedHits
+from ebbing.ranking.explaining import Dropped, dropped_hits
 from ebbing.ranking.fusion import Fused
 from ebbing.ranking.limiting import Limiter
 from ebbing.ranking.options import Keywords, Options
@@ -181,7 +181,7 @@ def briefing(
         completed=sections["completed"],
         baseline=scoring.baseline,
     )
-    vars(result)["_dropped"] = DroppedHits(table, standing)
+    vars(result)["_dropped"] = dropped_hits(table, standing)
     return result
 
 

@@ -1,7 +1,7 @@
 """Says why a hit has its score, and why others were dropped. Nothing runs until it is asked for."""
 
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +12,7 @@ from ebbing.inputs.names import normalize_name
 from ebbing.inputs.tables import Frame, Records
 from ebbing.kernels.hit_fields import Standing
 from ebbing.kernels.interface import Floats
-from ebbing.ranking._hits import Hit
+from ebbing.ranking._hits import Hit, dropped_items
 from ebbing.ranking.adjusted import adjusted_similarity
 from ebbing.ranking.curves import Curve
 from ebbing.ranking.policy import Blend
@@ -28,20 +28,28 @@ class Dropped(NamedTuple):
 
 
 @dataclasses.dataclass(slots=True)
-class DroppedHits:
+class _DroppedHits:
     """Lists the dropped hits, in the table's order, when it is iterated or pickled."""
 
-    table: Records | Frame
+    source: list[Any] | Frame  # the dropped items, or a frame whose rows are yet to be made
     standing: Floats
 
     def __iter__(self) -> Iterator[Dropped]:
-        table, rows = self.table, np.flatnonzero(self.standing < 0).tolist()
-        items = table.rows(rows) if isinstance(table, Frame) else [table.items[row] for row in rows]
+        rows = np.flatnonzero(self.standing < 0).tolist()
+        items = self.source.rows(rows) if isinstance(self.source, Frame) else self.source
         for row, item in zip(rows, items, strict=True):
             yield Dropped(item, Standing(int(self.standing[row])).name.lower())
 
     def __reduce__(self) -> tuple[Any, ...]:
         return list, (list(self),)
+
+
+def dropped_hits(table: Records | Frame, standing: Floats) -> Iterable[Dropped]:
+    """Pick out a list's dropped items now, since the caller may go on to change that list."""
+    if not isinstance(table, Records):
+        return _DroppedHits(table, standing)
+    items = dropped_items(table.items, standing)
+    return _DroppedHits(items, standing) if items else ()
 
 
 def explain_hit(hit: Hit, scoring: Scoring | None, row: int) -> str:

@@ -11,7 +11,7 @@ from ebbing.kernels.interface import Ranking
 from ebbing.ranking._hits import Hit, hits_of
 from ebbing.ranking.adjusted import adjusted_similarity
 from ebbing.ranking.baseline import Baseline
-from ebbing.ranking.explaining import Dropped, DroppedHits
+from ebbing.ranking.explaining import Dropped, dropped_hits
 from ebbing.ranking.fetched import Fetched
 from ebbing.ranking.fusion import Fused
 from ebbing.ranking.limiting import Limiter
@@ -155,7 +155,7 @@ def rank_table(
         is_whole or (is_scored_by_store(table, options) and _is_settled(best, is_full, scoring))
     )
     result.baseline = scoring.baseline
-    result._dropped = DroppedHits(table, scoring.judged.standing)  # noqa: SLF001
+    result._dropped = dropped_hits(table, scoring.judged.standing)  # noqa: SLF001
     return result
 
 
