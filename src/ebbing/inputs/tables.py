@@ -163,14 +163,16 @@ def find_fields(
             column = find_field(table, getattr(columns, field), field)
             if column is not None:
                 found[field] = column
-    if absent := [
-        field
-        for field in wanted.fields
-        if field in required and _is_absent(field, found.get(field), table, columns)
-    ]:
-        if len(table):
-            raise AbsentFields(absent, columns, table.names())
-        found.update({field: [] for field in absent})
+    absent = []
+    for field in wanted.fields:
+        if field in required and (
+            field not in found
+            or (starts_unreadable(found[field]) and _is_absent(field, found[field], table, columns))
+        ):
+            absent.append(field)
+            found[field] = []
+    if absent and len(table):
+        raise AbsentFields(absent, columns, table.names())
     return found
 
 
@@ -201,12 +203,8 @@ def _as_frame(frame: Any) -> Frame:
     return Frame(frame, getattr(frame, "column_names", None) or frame.columns)
 
 
-def _is_absent(
-    field: str, column: ColumnData | None, table: Records | Frame, columns: Columns
-) -> bool:
+def _is_absent(field: str, column: ColumnData, table: Records | Frame, columns: Columns) -> bool:
     """Whether no row has a field, leaving aside rows of broken JSON, which may hide any field."""
-    if column is None or not starts_unreadable(column):
-        return column is None
     readable = [
         row
         for row, value in enumerate(to_list(column))

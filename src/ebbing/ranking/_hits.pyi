@@ -16,4 +16,5 @@ class Hit:
 
 def hits_of(items: list[Any] | dict[int, Any], ranking: Ranking, scoring: Scoring, /) -> list[Hit]:
     """Make a hit of each ranked row. `items` is indexed by row."""
+
 def dropped_items(items: list[Any], standing: Floats, /) -> list[Any]: ...

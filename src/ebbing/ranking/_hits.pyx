@@ -19,16 +19,10 @@ cdef extern from "Python.h":
     void PyObject_GC_UnTrack(void* instance)
 
 
-@cython.internal
-cdef class Explainable:
-    # These lie in a base class so that they are not among the dataclass's fields.
-    cdef object scoring
-    cdef Py_ssize_t row
-
-
 @cython.final
+@cython.freelist(128)
 @cython.dataclasses.dataclass(frozen=True)
-cdef class Hit(Explainable):
+cdef class Hit:
     """One of the caller's objects, with its similarity, adjusted similarity and age in days.
 
     It is a dataclass, so FastAPI and pydantic can serialise it.
@@ -38,6 +32,12 @@ cdef class Hit(Explainable):
     similarity: float
     adjusted_similarity: float
     age_days: float
+    # These serve `explain`. They are private, so Python does not see them among the fields.
+    cdef object scoring
+    cdef Py_ssize_t row
+    scoring = cython.dataclasses.field(default=None, init=False, repr=False, compare=False)
+    row = cython.dataclasses.field(default=0, init=False, repr=False, compare=False)
+    __match_args__ = ("item", "similarity", "adjusted_similarity", "age_days")
     # Cython leaves this out, and without it pydantic sees no fields.
     __annotations__ = {
         "item": Any, "similarity": float, "adjusted_similarity": float, "age_days": float
