@@ -64,8 +64,9 @@ def scores(path):
     """Scores, under keys such as `locomo/0/e5`: a benchmark, a history and a field. `created_at`
     has a time for each memory, and `asked_at` for each question. These are matrices of questions
     by memories: `needed`, which is boolean; the cosines `e5`, `minilm` and `mpnet`; and the logits
-    `cross_encoder`. A NaN is no hit. `e5_vectors` and `e5_queries` are embeddings. Any model's
-    fields may be left out.
+    `cross_encoder`. A NaN is no hit. `e5_vectors` and `e5_queries` are embeddings. `bm25` is
+    such a matrix too, in which 0 is no hit. `period` has the start and end that each question
+    names, or NaN. Those two, and any model's fields, may be left out.
     """
     benchmarks = defaultdict(lambda: defaultdict(dict))
     with np.load(path) as saved:

@@ -27,6 +27,15 @@ TARGET_K = 10
 MAX_LOSS = {"untyped": 0.02, "fact": 0.13}
 MIN_SHARE_AT_ZERO = 0.85
 ORDINARY_BENCHMARKS = ("locomo", "memora", "beam")
+# Fusion and `around` are measured on lists of this many hits.
+LIST_HITS = 60
+RRF_CONSTANT = 60
+# The least recall, by model, questions and method.
+LEAST_RECALL = {
+    ("MiniLM", "locomo", "fuse"): 0.67,
+    ("MiniLM", "realtalk", "fuse"): 0.465,
+    ("MiniLM", "with a period", "around, retrieve"): 0.59,
+}
 
 
 @dataclass(frozen=True)
@@ -109,6 +118,10 @@ def by_store(store, query, **options):
     return [int(hit.key) for hit in hits], hits.baseline
 
 
+def recall_of(rows, needed):
+    return len(set(rows) & set(needed)) / len(needed)
+
+
 class Tally:
     """One call's recall under each policy, and the automatic baselines that it reported."""
 
@@ -119,7 +132,7 @@ class Tally:
     def add(self, call, asked, needed, k):
         for policy, options in POLICIES.items():
             rows, baseline = call(asked, k=k, **options)
-            self.recalls[policy].append(len(set(rows) & set(needed)) / len(needed))
+            self.recalls[policy].append(recall_of(rows, needed))
             if policy == "fact":
                 self.baselines.append(baseline)
 
@@ -163,6 +176,76 @@ def on_vectors(histories, k):
                 for name, call in calls.items():
                     tallies[name].add(partial(call, now=now), query, np.flatnonzero(needed), k)
     return tallies
+
+
+def keyword_hits(history):
+    """Yield each question's best hits by BM25, under which 0 is no match."""
+    for question in questions_of(history, Model("bm25")):
+        matches = np.flatnonzero(question.hits["similarity"] > 0)
+        yield question.keeping(matches[:LIST_HITS]).hits
+
+
+def reciprocal_rank_fusion(lists):
+    scores = defaultdict(float)
+    for hits in lists:
+        for rank, row in enumerate(hits["row"], 1):
+            scores[row] += 1 / (RRF_CONSTANT + rank)
+    return sorted(scores, key=scores.get, reverse=True)
+
+
+def by_each_method(question, words, period, k):
+    """Return the best k rows under each way to search. `period` is NaN if none is named."""
+
+    def best(hits, **options):
+        return [hit.item["row"] for hit in ebbing.rerank(hits, k=k, now=question.now, **options)]
+
+    vectors = question.keeping(slice(LIST_HITS)).hits
+    fused = ebbing.fuse([vectors, words], columns=ebbing.Columns(id="row"))
+    rows = {
+        "vectors": vectors["row"][:k],
+        "vectors, decay": best(vectors),
+        "BM25": words["row"][:k],
+        "RRF": reciprocal_rank_fusion([vectors, words])[:k],
+        "fuse, no decay": best(fused, decay=None),
+        "fuse": best(fused),
+    }
+    if np.isnan(period).any():
+        return rows
+    start, end = period
+    return rows | {
+        "window": best(vectors, since=start, until=end),
+        "window, retrieve": by_retrieve(question, k=k, since=start, until=end)[0],
+        "around": best(vectors, around=(start, end)),
+        "around, retrieve": by_retrieve(question, k=k, around=(start, end))[0],
+        "fuse and around": best(fused, around=(start, end)),
+    }
+
+
+def on_two_lists(benchmarks, k):
+    """Return each method's recalls, by model and by benchmark or "with a period"."""
+    recalls = defaultdict(lambda: defaultdict(list))
+    for model in ("MiniLM", "e5"):
+        for benchmark, histories in benchmarks.items():
+            for history in [each for each in histories if {"bm25", "period"} <= each.keys()]:
+                questions = questions_of(history, MODELS[model])
+                asked = zip(questions, keyword_hits(history), history["period"], strict=True)
+                for question, words, period in asked:
+                    groups = [benchmark] if np.isnan(period).any() else [benchmark, "with a period"]
+                    for method, rows in by_each_method(question, words, period, k).items():
+                        for group in groups:
+                            recalls[model, group][method].append(recall_of(rows, question.needed))
+    return recalls
+
+
+def print_two_lists(recalls):
+    """Print a row for each set of questions, with the methods that apply to all of them."""
+    print(f"\nlists of {LIST_HITS} hits\n")
+    for (model, group), methods in sorted(recalls.items()):
+        count = len(methods["vectors"])
+        cells = [
+            f"{name} {np.mean(each):.3f}" for name, each in methods.items() if len(each) == count
+        ]
+        print_row(model, group, f"{count} questions", *cells)
 
 
 def missed_targets(benchmark, model, call, tally):
@@ -217,12 +300,19 @@ if __name__ == "__main__":
     results = measure(given.scores, given.k)
     for call, tallies in results.items():
         print_table(call, tallies)
+    two_lists = on_two_lists(given.scores, given.k)
+    print_two_lists(two_lists)
     if given.k == TARGET_K:
         missed = [
             f"{call}, {model}, {benchmark}: {miss}"
             for call, tallies in results.items()
             for (model, benchmark), tally in tallies.items()
             for miss in missed_targets(benchmark, model, call, tally)
+        ]
+        missed += [
+            f"{method}, {model}, {group}: recall is under {least}"
+            for (model, group, method), least in LEAST_RECALL.items()
+            if (model, group) in two_lists and np.mean(two_lists[model, group][method]) < least
         ]
         print(f"\ntargets missed: {len(missed)}", *missed, sep="\n")
         sys.exit(bool(missed))
