@@ -27,6 +27,19 @@ def test_a_dask_cluster_gives_the_result_of_one_process(tmp_path):
     assert output("dask_cluster.py", tmp_path).endswith("same as one process: True\n")
 
 
+def test_a_prompt_from_sqlite_is_focused_varied_and_within_its_budget(tmp_path):
+    prompt, explanation, left_out = output("sqlite_prompt.py", tmp_path).split("\n\n")
+    assert prompt.splitlines() == [
+        "- 2026-05-06: We decided to move the launch to September.",
+        "- 2026-05-20: Dana will write the launch announcement.",
+    ]
+    assert "0.0 days outside the period" in explanation
+    reasons = {line.split()[1]: line.split()[0] for line in left_out.splitlines()[1:]}
+    assert reasons["2026-05-07"] == "overlap"
+    assert reasons["2026-05-12"] == "over_budget"
+    assert reasons["2026-05-21"] == "low_similarity"
+
+
 def test_real_embeddings(tmp_path):
     try:
         for file in ("tokenizer.json", "onnx/model.onnx"):
