@@ -96,7 +96,7 @@ if not TYPE_CHECKING:
 
     def __getattr__(name):
         """Load the larger parts on first use, so that ``import ebbing`` stays quick."""
-        if name in {"backtest", "reference", "settings", "sql", "store"}:
+        if name in {"backend", "backtest", "reference", "settings", "sql", "store"}:
             return _import_module(f"ebbing.{name}")
         if name in _HOMES:
             globals()[name] = getattr(_import_module(f"ebbing.{_HOMES[name]}"), name)

@@ -9,9 +9,9 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import datetime
 from typing import Any, NamedTuple
 
+from ebbing.backend import metadata as _metadata
+from ebbing.backend.metadata import Edit, Metadata, StoredMemory
 from ebbing.inputs.documents import Keys, patch_of, patched
-from ebbing.integrations import _metadata
-from ebbing.integrations._metadata import Edit, Metadata, StoredMemory
 
 # pgvector's HNSW index looks at 40 rows by default, and only then applies the namespace and the
 # filter. This has it look at as many as its parameter says, for one transaction, and from

@@ -13,8 +13,8 @@ with needs("llamaindex"):
     from llama_index.core.schema import MetadataMode, NodeWithScore, QueryBundle
     from pydantic import ConfigDict, Field, TypeAdapter
 
+from ebbing.backend.search import VectorFinder
 from ebbing.integrations._rerank_fields import RerankFields
-from ebbing.integrations._search import VectorFinder
 from ebbing.ranking.fetched import Fetched
 from ebbing.ranking.options import Keywords, Options
 from ebbing.ranking.rerank import Reranked, rank_table

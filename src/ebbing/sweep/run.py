@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from inspect import iscoroutinefunction
 from typing import Any
 
 from ebbing.inputs.flags import read_flags
@@ -86,6 +87,8 @@ def require_hooks(*hooks: object) -> None:
     """Check the caller's own hooks, before they are wrapped or anything is opened."""
     if not all(hook is None or callable(hook) for hook in hooks):
         raise TypeError("on_purge and on_evict must be functions")
+    if any(map(iscoroutinefunction, hooks)):  # the rows would go, and the hook would never run
+        raise TypeError("this call cannot await on_purge or on_evict; pass a plain function")
 
 
 def _refuse_flags(ledger: Ledger, options: SweepOptions) -> None:

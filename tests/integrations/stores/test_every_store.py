@@ -8,7 +8,7 @@ import pytest
 
 import ebbing
 from ebbing import Columns, DecayParams
-from ebbing.integrations import _metadata
+from ebbing.backend import metadata as _metadata
 from ebbing.ranking import fetched
 from tests.integrations.stores.places import COSINES, delete_during_queries
 from tests.sql.tables import START, ago, row, tombstone

@@ -8,10 +8,11 @@ from ebbing.extras import needs
 with needs("chroma"):
     from chromadb import Collection
 
+from ebbing.backend.adapter import Adapter, refuse_async
+from ebbing.backend.base import AdapterOptions
+from ebbing.backend.search import AdapterSearch, k_or_default
 from ebbing.inputs.hints import Time
-from ebbing.integrations._adapter import Adapter, AdapterOptions, refuse_async
 from ebbing.integrations._metrics import chroma_distance
-from ebbing.integrations._search import AdapterSearch, k_or_default
 from ebbing.integrations.chroma._metadata import ChromaMetadata
 from ebbing.ranking.fetched import Fetched
 from ebbing.ranking.rerank import Reranked

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from itertools import count
 from typing import Any
 
-from ebbing.integrations import _metadata
-from ebbing.integrations._metadata import Edit, StoredMemory
+from ebbing.backend import metadata as _metadata
+from ebbing.backend.metadata import Edit, StoredMemory
 
 
 class ChromaMetadata:

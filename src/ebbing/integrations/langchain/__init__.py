@@ -13,8 +13,8 @@ with needs("langchain"):
     from langchain_core.vectorstores import VectorStore
     from pydantic import AfterValidator, ConfigDict, Field
 
+from ebbing.backend.search import AdapterSearch, k_or_default
 from ebbing.integrations._rerank_fields import RerankFields
-from ebbing.integrations._search import AdapterSearch, k_or_default
 from ebbing.integrations.langchain._stores import (
     check_store,
     distance_of,

@@ -7,7 +7,7 @@ from typing import Any
 from langchain_core.documents import Document
 from langchain_core.vectorstores import InMemoryVectorStore
 
-from ebbing.integrations._search import no_vectors
+from ebbing.backend.search import no_vectors
 from ebbing.integrations.langchain._stores import known_base
 
 

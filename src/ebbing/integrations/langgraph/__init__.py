@@ -23,11 +23,12 @@ with needs("langgraph"):
     )
     from langgraph.store.memory import InMemoryStore
 
+from ebbing.backend import accesses as _accesses
+from ebbing.backend.adapter import Adapter
+from ebbing.backend.base import AdapterOptions
+from ebbing.backend.search import AdapterSearch, VectorFinder
 from ebbing.inputs.errors import shown
-from ebbing.integrations import _accesses
-from ebbing.integrations._adapter import Adapter, AdapterOptions
 from ebbing.integrations._private import Overlay
-from ebbing.integrations._search import AdapterSearch, VectorFinder
 from ebbing.integrations.langgraph._calls import AsyncCalls, Calls, run_without_loop
 from ebbing.integrations.langgraph._items import (
     NOTES,

@@ -26,12 +26,12 @@ from langgraph.store.base import (
 )
 from langgraph.store.memory import InMemoryStore
 
+from ebbing.backend import metadata as _metadata
+from ebbing.backend.metadata import Edit, Metadata, StoredMemory
+from ebbing.backend.search import no_vectors
 from ebbing.inputs.documents import Keys, patch_of, patched
 from ebbing.inputs.errors import shown
-from ebbing.integrations import _metadata
-from ebbing.integrations._metadata import Edit, Metadata, StoredMemory
 from ebbing.integrations._private import require_names
-from ebbing.integrations._search import no_vectors
 
 Namespace: TypeAlias = tuple[str, ...]
 Id: TypeAlias = tuple[Namespace, str]

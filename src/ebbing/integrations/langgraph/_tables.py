@@ -10,8 +10,8 @@ import numpy as np
 from langgraph.store.base import BaseStore, Item
 from langgraph.store.base.batch import AsyncBatchedBaseStore
 
+from ebbing.backend.metadata import Edit, Metadata
 from ebbing.integrations._json_table import DEEPEN_HNSW, POSTGRES, SQLITE, Dialect, JsonTable
-from ebbing.integrations._metadata import Edit, Metadata
 from ebbing.integrations._private import Overlay, require_names
 from ebbing.integrations.langgraph._items import (
     Id,

@@ -13,16 +13,17 @@ from ebbing.extras import needs
 with needs("mem0"):
     from mem0 import Memory
 
+from ebbing.backend.adapter import Adapter, refuse_async
+from ebbing.backend.base import AdapterOptions
+from ebbing.backend.metadata import Metadata
+from ebbing.backend.search import AdapterSearch, k_or_default
+from ebbing.backend.sweeping import log
 from ebbing.inputs.column import value_at
 from ebbing.inputs.parameters import read_count
 from ebbing.inputs.state import read_expiry_instants
 from ebbing.inputs.tables import Records, find_fields
-from ebbing.integrations._adapter import Adapter, AdapterOptions, refuse_async
-from ebbing.integrations._backend import log
-from ebbing.integrations._metadata import Metadata
 from ebbing.integrations._metrics import chroma_distance
 from ebbing.integrations._private import Overlay
-from ebbing.integrations._search import AdapterSearch, k_or_default
 from ebbing.integrations.mem0._payloads import WRITABLE_PROVIDERS, Mem0Payloads
 from ebbing.ranking.baseline import baseline_of_scores
 from ebbing.ranking.fetched import Fetched

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any, Protocol
 
-from ebbing.integrations._metadata import Edit, Metadata, MetadataStore, StoredMemory
+from ebbing.backend.metadata import Edit, Metadata, MetadataStore, StoredMemory
 from ebbing.integrations._private import require_names
 from ebbing.integrations.qdrant._payloads import QdrantPayloads
 

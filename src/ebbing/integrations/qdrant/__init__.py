@@ -10,13 +10,14 @@ from ebbing.extras import needs
 with needs("qdrant"):
     from qdrant_client import QdrantClient
 
+from ebbing.backend.adapter import Adapter, refuse_async
+from ebbing.backend.base import AdapterOptions
+from ebbing.backend.search import AdapterSearch, k_or_default, no_vectors
 from ebbing.inputs.column import to_list
 from ebbing.inputs.errors import listed
 from ebbing.inputs.hints import Time
 from ebbing.inputs.ids import read_id_argument
-from ebbing.integrations._adapter import Adapter, AdapterOptions, refuse_async
 from ebbing.integrations._metrics import QDRANT_DISTANCES
-from ebbing.integrations._search import AdapterSearch, k_or_default, no_vectors
 from ebbing.integrations.qdrant._payloads import QdrantPayloads
 from ebbing.ranking.fetched import Fetched
 from ebbing.ranking.rerank import Reranked

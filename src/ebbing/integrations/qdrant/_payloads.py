@@ -7,9 +7,9 @@ from typing import Any
 
 from qdrant_client import QdrantClient, models
 
+from ebbing.backend import metadata as _metadata
+from ebbing.backend.metadata import Edit, StoredMemory
 from ebbing.inputs.documents import Keys, value_under
-from ebbing.integrations import _metadata
-from ebbing.integrations._metadata import Edit, StoredMemory
 
 # A float may come back from the server's JSON with its last digit changed.
 _FLOAT_SLACK = 1e-14

@@ -4,12 +4,12 @@ import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
+from ebbing.backend.metadata import Edit, Metadata, MetadataStore, StoredMemory, id_batches
 from ebbing.inputs.column import to_list
 from ebbing.inputs.documents import changes_for, keys_to, value_under
 from ebbing.inputs.stamps import time_for
 from ebbing.inputs.tables import Records, find_fields
 from ebbing.inputs.times import read_now
-from ebbing.integrations._metadata import Edit, Metadata, MetadataStore, StoredMemory, id_batches
 from ebbing.kernels.sweep_fields import FIELDS, Kind
 from ebbing.kernels.verdicts import Verdict
 from ebbing.sweep._rows import as_rows

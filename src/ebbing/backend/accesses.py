@@ -3,13 +3,13 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from ebbing.backend.metadata import Edit, Metadata, MetadataStore, StoredMemory, id_batches
 from ebbing.inputs.column import to_list
 from ebbing.inputs.documents import changes_for, value_of
 from ebbing.inputs.fields import Columns
 from ebbing.inputs.stamps import time_for
 from ebbing.inputs.tables import Records, find_fields
 from ebbing.inputs.times import instants_of
-from ebbing.integrations._metadata import Edit, Metadata, MetadataStore, StoredMemory, id_batches
 from ebbing.sweep._rows import as_rows
 from ebbing.sweep.accesses import ACCESS_FIELDS, due_accesses
 
