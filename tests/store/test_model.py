@@ -93,7 +93,9 @@ class StoreMachine(RuleBasedStateMachine):
         for hit in self.stores[handle].search([1, 0], k=1, client=client):
             memory = self.model[client, hit.key]
             can_go_cold = memory.versions[-1][3] == "episodic" and not memory.pinned
-            if can_go_cold and self.now >= memory.accesses.get("default", 0) + 60:
+            if memory.salience == 0.25:
+                assert self.stores[handle].get(hit.key, client=client).access_count == memory.count
+            elif can_go_cold and self.now >= memory.accesses.get("default", 0) + 60:
                 memory.accesses["default"], memory.count = self.now, memory.count + 1
             elif self.stores[handle].get(hit.key, client=client).access_count > memory.count:
                 assert self.now >= max(memory.accesses.values(), default=0) + 3 * DAY
@@ -210,7 +212,8 @@ class StoreMachine(RuleBasedStateMachine):
                         embedding[0] / math.hypot(*embedding),
                         0 if memory.pinned else (self.now - memory.created) / DAY,
                     )
-                    expected[key, text] = reference.adjusted_similarity(cosine, age, memory_type)
+                    score = reference.adjusted_similarity(cosine, age, memory_type)
+                    expected[key, text] = score * min(memory.salience or 1, 1)
             for store in self.stores:
                 hits = store.search([1, 0], client=client, actor=None)
                 assert {(h.key, h.text): h.adjusted_similarity for h in hits} == pytest.approx(

@@ -129,6 +129,11 @@ def _load(db: Cursor, client: str, index: Index, where: str, values: Sequence[An
         f" WHERE {where} AND +client = ? AND {_SHOWN}",
         (*values, client),
     )
+    add_rows(index, db)
+
+
+def add_rows(index: Index, db: Cursor) -> None:
+    """Add the rows of the query that has just been run."""
     names = column_names(db)
     while rows := db.fetchmany(_LOAD_ROWS):
         found = dict(zip(names, transpose(rows, len(names)), strict=True))

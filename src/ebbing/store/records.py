@@ -2,7 +2,7 @@
 
 import json
 import sys
-from collections.abc import Iterator, Sequence, Set
+from collections.abc import Callable, Iterable, Iterator, Sequence, Set
 from datetime import UTC, datetime
 from itertools import islice
 from sqlite3 import Cursor
@@ -17,6 +17,8 @@ from ebbing.inputs.containers import column_or_none
 from ebbing.inputs.errors import located
 from ebbing.inputs.fields import Columns
 from ebbing.inputs.times import as_datetime
+from ebbing.ranking._hits import Hit
+from ebbing.ranking.explaining import Dropped
 from ebbing.ranking.rerank import rerank
 
 KeyOrKeys = str | list[str]
@@ -30,15 +32,32 @@ OWN_EXPIRY = f"""CASE json_extract(eviction, '$.reason')
     WHEN '{REQUESTED}' THEN json_extract(eviction, '$.expires_at') ELSE expires_at END"""
 
 
-class StoreHit(NamedTuple):
-    """A result of `Store.search`."""
-
+class _HitFields(NamedTuple):
     key: str
     text: str
     memory_type: str | None
     similarity: float
     adjusted_similarity: float
     age_days: float
+
+
+class StoreHit(_HitFields):
+    """A result of `Store.search`.
+
+    It is a named tuple of `key`, `text`, `memory_type`, `similarity`, `adjusted_similarity` and
+    `age_days`.
+    """
+
+    _as_ranked: Callable[["StoreHit"], Hit] | None = None
+
+    def explain(self) -> str:
+        """As `Hit.explain`."""
+        if self._as_ranked is None:
+            return Hit(self.key, self.similarity, self.adjusted_similarity, self.age_days).explain()
+        return self._as_ranked(self).explain()
+
+    def __getstate__(self) -> None:
+        """A pickle keeps only the fields, as a `Hit`'s does."""
 
 
 class StoreHits(list[StoreHit]):
@@ -48,9 +67,18 @@ class StoreHits(list[StoreHit]):
     ----------
     baseline : float
         Only the part of each similarity above this was decayed.
+    exact : bool
+        As `Reranked.exact`. It is always true, since a store can look at every memory.
     """
 
     baseline: float
+    exact = True
+    _dropped: Iterable[Dropped] = ()
+
+    @property
+    def dropped(self) -> list[Dropped]:
+        """The `item`, a `Memory`, and the `reason` of each candidate that a limit removed."""
+        return list(self._dropped)
 
 
 class Memory(NamedTuple):
@@ -133,7 +161,7 @@ def id_of(db: Cursor, client: str, key: str) -> Any:
 
 
 def memory(db: Cursor, client: str, key: str) -> Memory:
-    return with_id(db, id_of(db, client, key))
+    return next(_memories(db, "id = ?", [id_of(db, client, key)]))
 
 
 def column_by_address(db: Cursor, client: str, key: KeyOrKeys, column: str) -> dict[str, Any]:
@@ -146,22 +174,18 @@ def column_by_address(db: Cursor, client: str, key: KeyOrKeys, column: str) -> d
     return found
 
 
-def with_id(db: Cursor, memory_id: int) -> Memory:
-    return next(_memories(db, "id = ?", [memory_id]))
+def with_ids(db: Cursor, ids: list[int]) -> list[Memory]:
+    """Return the memories in the order of their ids."""
+    query = f"""SELECT {_SELECTED} FROM json_each(?) AS wanted
+        CROSS JOIN memories ON memories.id = wanted.value ORDER BY wanted.rowid"""
+    return list(map(_as_memory, db.execute(query, [str(ids)])))
 
 
-def newest(
-    db: Cursor, client: str, memory_type: str, now: float, k: int, only: str = "true"
-) -> list[Memory]:
-    """List the newest `k` live memories of a type, of those that meet the SQL condition `only`."""
-    where = f"client = ? AND memory_type = ? AND evicted_at IS NULL AND {only}"
+def newest(db: Cursor, client: str, memory_type: str, now: float, k: int) -> list[Memory]:
+    """List the newest `k` live memories of a type."""
+    where = "client = ? AND memory_type = ? AND evicted_at IS NULL"
     found = _memories(db, f"{where} ORDER BY created_at DESC, id DESC", [client, memory_type])
     return _first_current(found, now, k)
-
-
-def last_completed(db: Cursor, client: str, now: float, k: int) -> list[Memory]:
-    where = "client = ? AND completed_at IS NOT NULL AND evicted_at IS NULL"
-    return _first_current(_memories(db, f"{where} ORDER BY completed_at DESC", [client]), now, k)
 
 
 def tombstones(db: Cursor, client: str) -> list[Memory]:

@@ -1,4 +1,4 @@
-"""Searches one client's memories, and makes briefings of them."""
+"""Searches one client's memories."""
 
 from functools import partial
 from sqlite3 import Cursor
@@ -9,12 +9,18 @@ from typing import Any, NamedTuple
 from ebbing.index.index import Index
 from ebbing.inputs.times import as_datetime, read_now
 from ebbing.inputs.vectors import read_query
-from ebbing.kernels.interface import Ranking
-from ebbing.ranking.baseline import Baseline, read_baseline
-from ebbing.ranking.briefing import SECTION_TYPES, Briefing, briefing
-from ebbing.store import clients, records
+from ebbing.kernels.interface import MICROS_PER_DAY, Ranking
+from ebbing.ranking._hits import Hit
+from ebbing.ranking.briefing import Briefing
+from ebbing.ranking.options import DEFAULT_COLUMNS
+from ebbing.ranking.policy import Decay
+from ebbing.ranking.rerank import rank_table, rerank
+from ebbing.retention.feedback import SALIENCE_MIN
+from ebbing.store import clients, due, records
 from ebbing.store._connections import Connections, call_with_lock
 from ebbing.store.accesses import DEFAULT_ACTOR, LAST_ACCESS, MemoryRef, due_an_access
+from ebbing.store.briefings import brief
+from ebbing.store.candidates import GROWTH, Candidates, Topic, rating_weight
 from ebbing.store.due import CAN_GO_COLD
 from ebbing.store.mirror import Mirrors
 from ebbing.store.records import DAY, StoreHit, StoreHits
@@ -27,12 +33,43 @@ _WHAT_IF_SECONDS = DAY
 # A client's clock is read from each memory's last access, so a search that finds only memories
 # that cannot go cold must leave one too. Few and spread out, they make the longest trail.
 _TRAIL_STEP_SECONDS = 3 * DAY
-_HITS = f"""
-    SELECT address, text, nullif(memory_type, ''), {LAST_ACCESS},
+_LEAST_CANDIDATES = 32
+_ROWS = f"""
+    SELECT memories.id, address, text, nullif(memory_type, ''), salience, pinned, {LAST_ACCESS},
         coalesce(last_accessed_at, 0), {CAN_GO_COLD}, :now > created_at - {_WHAT_IF_SECONDS}
     FROM json_each(:ids) AS hit CROSS JOIN memories ON memories.id = hit.value AND client = :client
     ORDER BY hit.rowid
 """
+
+
+class _Row(NamedTuple):
+    """What `_ROWS` gives for a hit."""
+
+    id: int
+    address: str
+    text: str
+    memory_type: str | None
+    salience: float | None
+    pinned: bool
+    last_access_by_actor: float | None
+    last_access_by_anyone: float
+    can_go_cold: bool
+    existed: bool
+
+
+class Query(NamedTuple):
+    """What a search or a briefing asks for."""
+
+    client: str
+    embedding: Any
+    k: int | None
+    now: float  # an instant
+    keywords: dict[str, Any]  # those of `rerank` that an `Index` takes too, but for `now`
+    extras: dict[str, Any]  # those that it does not take, if they are in use
+
+
+def extras_in_use(**extras: Any) -> dict[str, Any]:
+    return {name: v for name, v in extras.items() if v is not None and v is not DEFAULT_COLUMNS}
 
 
 class SearchResult(NamedTuple):
@@ -51,65 +88,41 @@ class Searcher:
         # The clients whose trail was extended on this day. Once is enough, and spares writes.
         self._day, self._trailed = 0.0, set[str]()
 
-    def search(
-        self, client: str, embedding: Any, now: float, actor: Actor, options: dict[str, Any]
-    ) -> SearchResult:
-        """`now` is an instant, and the options are those of `Index.search`."""
+    def search(self, query: Query, memory_types: Any, actor: Actor) -> SearchResult:
+        client, now = query.client, query.now
 
         def search(db: Cursor) -> SearchResult:
-            ranking = self._rank(db, client, embedding, now, options)
+            keywords = _keywords(db, query)
+            hits, rows = None, list[_Row]()
+            if not query.extras:
+                ranking = self._rank(db, query, k=query.k, memory_types=memory_types, **keywords)
+                rows = _read_rows(db, query, ranking.ids.tolist(), actor)
+                # A rating only lowers a score, so it matters only to a memory among the best k.
+                if not _any_is_rated_down(db, rows):
+                    hits = _plain_hits(ranking, rows, now, keywords["decay"])
+            if hits is None:
+                hits = _ranked_hits(self._candidates(db, query, keywords), query.k, memory_types)
+                if actor is None or "as_of" in query.extras:
+                    return SearchResult(hits, [], extends_trail=False)
+                ids = records.column_by_address(db, client, [hit.key for hit in hits], "id")
+                rows = _read_rows(db, query, list(ids.values()), actor)
+
             if (day := now / 1e6 // DAY) != self._day:
                 self._day, self._trailed = day, set()
-            found = _fetch(db, client, ranking, now, actor, client not in self._trailed)
+            found = _with_accesses(hits, rows, now, actor, client not in self._trailed)
             if found.extends_trail:
                 self._trailed.add(client)
             return found
 
         return call_with_lock(self._lock, self._connections.read, search)
 
-    def briefing(
-        self,
-        client: str,
-        embedding: Any,
-        now: float,
-        k: int,
-        completed_days: float,
-        baseline: Baseline,
-    ) -> Briefing:
-        read_baseline(baseline)  # a bad one is refused even with no topic
+    def briefing(self, query: Query, completed_days: float) -> Briefing:
+        def read(db: Cursor) -> Briefing:
+            has_topic = query.embedding is not None
+            candidates = self._candidates(db, query, _keywords(db, query), has_topic=has_topic)
+            return brief(db, query.client, candidates, query.k, completed_days)
 
-        def brief(db: Cursor) -> Briefing:
-            if embedding is None:  # only age ranks, so the best are the newest or the pinned
-                used = 0.0
-                chosen = [
-                    (memory, 1.0)
-                    for name in SECTION_TYPES
-                    for only in (
-                        "pinned AND completed_at ISNULL",
-                        "NOT pinned AND completed_at ISNULL",
-                    )
-                    for memory in records.newest(db, client, name, now, k, only)
-                ]
-            else:
-                rank = partial(self._rank, db, client, embedding, now)
-                sections = [
-                    rank({"k": k, "memory_types": [name], "baseline": baseline})
-                    for name in SECTION_TYPES
-                ]
-                used = sections[0].baseline  # an index's baseline does not depend on the filters
-                chosen = [
-                    (records.with_id(db, id), score)
-                    for best in sections
-                    for id, score in zip(best.ids.tolist(), best.similarity.tolist(), strict=True)
-                ]
-            chosen += [(each, 1.0) for each in records.last_completed(db, client, now, k)]
-            items = [memory._asdict() | {"similarity": similarity} for memory, similarity in chosen]
-            decay, at = clients.decay_table(db, client), as_datetime(now)
-            return briefing(
-                items, k=k, now=at, decay=decay, baseline=used, completed_days=completed_days
-            )
-
-        return call_with_lock(self._lock, self._connections.read, brief)
+        return call_with_lock(self._lock, self._connections.read, read)
 
     def drop(self, client: str) -> None:
         call_with_lock(self._lock, self._mirrors.drop, client)
@@ -118,45 +131,102 @@ class Searcher:
     def close(self) -> None:
         call_with_lock(self._lock, self._mirrors.clear)
 
-    def _rank(
-        self, db: Cursor, client: str, embedding: Any, now: float, options: dict[str, Any]
-    ) -> Ranking:
-        shared: dict[str, Any] = {"now": as_datetime(now), "decay": clients.decay_table(db, client)}
+    def _candidates(
+        self, db: Cursor, query: Query, keywords: Any, *, has_topic: bool = True
+    ) -> Candidates:
+        topic = Topic(query.embedding, partial(self._rank, db, query)) if has_topic else None
+        return Candidates(db, query.client, topic, keywords | query.extras)
+
+    def _rank(self, db: Cursor, query: Query, **options: Any) -> Ranking:
+        client, embedding = query.client, query.embedding
         mirror = self._mirrors.take(db, client)
         try:
             # An empty index still checks the arguments.
             index = mirror.index if mirror else Index(len(read_query(embedding, None, "embedding")))
-            return index.search(embedding, **shared | options)
+            return index.search(embedding, **options)
         finally:
             if mirror:
                 self._mirrors.put_back(client, mirror)
 
 
-def _fetch(
-    db: Cursor, client: str, ranking: Ranking, now: float, actor: Actor, may_extend_trail: bool
-) -> SearchResult:
-    """Read the hits' keys and texts, and choose those that get an access."""
-    ids, hits, last_access = ranking.ids.tolist(), StoreHits(), {}
-    hits.baseline = ranking.baseline
-    values = {"ids": str(ids), "client": client, "now": now / 1e6}
-    lasting: dict[MemoryRef, float] = {}  # the last access to each hit that cannot go cold
-    for id, row, similarity, adjusted, age in zip(
-        ids,
-        db.execute(_HITS, values | {"actor": DEFAULT_ACTOR if actor is ... else actor}),
+def _keywords(db: Cursor, query: Query) -> dict[str, Any]:
+    own = {"now": as_datetime(query.now), "decay": clients.decay_table(db, query.client)}
+    return own | query.keywords
+
+
+def _read_rows(db: Cursor, query: Query, ids: list[int], actor: Actor) -> list[_Row]:
+    values = {"ids": str(ids), "client": query.client, "now": query.now / 1e6}
+    found = db.execute(_ROWS, values | {"actor": DEFAULT_ACTOR if actor is ... else actor})
+    return list(map(_Row._make, found))
+
+
+def _any_is_rated_down(db: Cursor, rows: list[_Row]) -> bool:
+    rated = [row.salience for row in rows if row.salience is not None]
+    return bool(rated) and rating_weight(min(rated), due.load_params(db).salience_default) < 1
+
+
+def _plain_hits(ranking: Ranking, rows: list[_Row], now: float, decay: Decay) -> StoreHits:
+    """Take the index's answer as it is. A hit is ranked again only to explain it."""
+    baseline = ranking.baseline
+
+    def as_ranked(hit: StoreHit, pinned: bool = False) -> Hit:
+        created_at = as_datetime(now - hit.age_days * MICROS_PER_DAY)
+        fields = hit._asdict() | {"created_at": created_at, "pinned": pinned}
+        return rerank([fields], now=as_datetime(now), decay=decay, baseline=baseline)[0]
+
+    hits = StoreHits()
+    hits.baseline = baseline
+    for row, similarity, adjusted, age in zip(
+        rows,
         ranking.similarity.tolist(),
         ranking.adjusted_similarity.tolist(),
         ranking.age_days.tolist(),
         strict=True,
     ):
-        address, text, memory_type, by_actor, by_anyone, can_go_cold, existed = row
-        hits.append(StoreHit(records.key_of(address), text, memory_type, similarity, adjusted, age))
-        if actor and existed:
-            if can_go_cold or actor is not ...:
-                last_access[MemoryRef(id, address)] = by_actor
-            elif may_extend_trail:
-                lasting[MemoryRef(id, address)] = by_anyone
-    if now > read_now(None) + _WHAT_IF_SECONDS * 1e6:
+        key = records.key_of(row.address)
+        hit = StoreHit(key, row.text, row.memory_type, similarity, adjusted, age)
+        hit._as_ranked = partial(as_ranked, pinned=True) if row.pinned else as_ranked  # noqa: SLF001
+        hits.append(hit)
+    return hits
+
+
+def _ranked_hits(candidates: Candidates, k: int | None, memory_types: Any) -> StoreHits:
+    """Rank more and more candidates, until no other memory could change the result."""
+    count = max(2 * (k or 0), _LEAST_CANDIDATES)
+    while True:
+        found = candidates.nearest(count, memory_types=memory_types)
+        ranked = rank_table(candidates.table(found.similarity), k, candidates.options)
+        # With fewer than k hits, `exact` says that the budget is spent.
+        if found.settles(ranked, is_full=len(ranked) == k or ranked.exact):
+            break
+        count *= GROWTH
+    hits = StoreHits(map(_as_store_hit, ranked))
+    hits.baseline, hits._dropped = ranked.baseline, ranked._dropped  # noqa: SLF001
+    return hits
+
+
+def _as_store_hit(ranked: Hit) -> StoreHit:
+    memory = ranked.item
+    scores = ranked.similarity, ranked.adjusted_similarity, ranked.age_days
+    hit = StoreHit(memory.key, memory.text, memory.memory_type, *scores)
+    hit._as_ranked = lambda _: ranked  # noqa: SLF001
+    return hit
+
+
+def _with_accesses(
+    hits: StoreHits, rows: list[_Row], now: float, actor: Actor, may_extend_trail: bool
+) -> SearchResult:
+    """Choose the hits that get an access. Being found must not keep a wrong memory alive."""
+    if not actor or now > read_now(None) + _WHAT_IF_SECONDS * 1e6:
         return SearchResult(hits, [], extends_trail=False)
+    last_access: dict[MemoryRef, float | None] = {}
+    lasting: dict[MemoryRef, float] = {}  # the last access to each hit that cannot go cold
+    for row in rows:
+        if row.existed and (row.salience is None or row.salience > SALIENCE_MIN):
+            if row.can_go_cold or actor is not ...:
+                last_access[MemoryRef(row.id, row.address)] = row.last_access_by_actor
+            elif may_extend_trail:
+                lasting[MemoryRef(row.id, row.address)] = row.last_access_by_anyone
     extends_trail = bool(lasting) and max(lasting.values()) <= now / 1e6 - _TRAIL_STEP_SECONDS
     if extends_trail:
         last_access[min(lasting, key=lasting.__getitem__)] = None

@@ -8,7 +8,8 @@ from pathlib import Path
 from types import EllipsisType
 from typing import Any, Self, Unpack
 
-from ebbing.inputs.hints import Many, Time
+from ebbing.inputs.fields import Columns
+from ebbing.inputs.hints import Many, Number, Period, Time
 from ebbing.inputs.ids import read_ids
 from ebbing.inputs.names import normalize_name
 from ebbing.inputs.parameters import read_count
@@ -16,7 +17,9 @@ from ebbing.inputs.times import read_now
 from ebbing.inputs.vectors import read_query
 from ebbing.ranking.baseline import Baseline
 from ebbing.ranking.briefing import Briefing
+from ebbing.ranking.options import DEFAULT_COLUMNS
 from ebbing.ranking.policy import Decay
+from ebbing.ranking.top import read_k
 from ebbing.retention.params import DecayParams, weights_of
 from ebbing.store import accesses, clients, due, erasing, records, schema, tombstones, writes
 from ebbing.store._connections import Connections
@@ -30,7 +33,7 @@ from ebbing.store.records import (
     read_key_or_keys,
     read_text,
 )
-from ebbing.store.searching import Searcher
+from ebbing.store.searching import Query, Searcher, extras_in_use
 from ebbing.store.sweeper import Sweeper
 from ebbing.sweep.decision import Decision
 from ebbing.sweep.options import Limits
@@ -177,7 +180,7 @@ class Store:
         self,
         embedding: Many,
         *,
-        k: int = 10,
+        k: int | None = None,
         client: str = "default",
         now: Time | None = None,
         memory_types: Collection[str | None] | None = None,
@@ -186,23 +189,49 @@ class Store:
         decay: Decay | EllipsisType = ...,
         baseline: Baseline = "auto",
         actor: str | EllipsisType | None = ...,
+        min_similarity: float | None = None,
+        around: Period | None = None,
+        as_of: Time | None = None,
+        columns: Columns = DEFAULT_COLUMNS,
+        max_per_group: int | None = None,
+        max_overlap: float | None = None,
+        budget: Number | None = None,
+        cost: Callable[[Memory], Number] | None = None,
     ) -> StoreHits:
         """Return one client's best live memories, by adjusted cosine similarity.
 
-        `baseline`, `since` and `until` are as in `Index.search`. A None among `memory_types` keeps
-        untyped memories. `decay` stands in for the client's own table in this call.
+        `k` is 10 by default, or has no limit if there is a `budget`. A bad rating lowers a score.
+        `baseline`, `since`, `until` and `min_similarity` are as in `Index.search`. A None among
+        `memory_types` keeps untyped memories. `decay` stands in for the client's own table.
+
+        `around`, `as_of` and the options after them are as in `rerank`. `as_of` finds the versions
+        of that time, while `now` only sets the clock for today's. `columns` may name `group`,
+        `weight` and `stability`, each as a field or a function of a `Memory`. `cost` takes one too.
 
         By default an access is recorded to each hit that could go cold, once a minute at most.
         Every few days one other hit gets one too, which keeps the client's clock running. With an
-        `actor`, one is recorded to every hit in that name, and with None to none.
+        `actor`, one is recorded to every hit in that name, and with None to none. None is recorded
+        under `as_of`, or to a memory at the minimum salience.
         """
         if actor is not None and actor is not ...:
             read_text(actor, "actor")
-        options: dict[str, Any] = {} if decay is ... else {"decay": decay}
-        options |= {"k": k, "baseline": baseline}
-        options |= {"memory_types": memory_types, "since": since, "until": until}
-        client, instant = read_text(client, "client"), read_now(now)
-        found = self._searcher.search(client, embedding, instant, actor, options)
+        keywords: dict[str, Any] = {} if decay is ... else {"decay": decay}
+        keywords |= {"baseline": baseline, "min_similarity": min_similarity}
+        keywords |= {"since": since, "until": until}
+        extras = extras_in_use(
+            around=around,
+            as_of=as_of,
+            columns=columns,
+            max_per_group=max_per_group,
+            max_overlap=max_overlap,
+            budget=budget,
+            cost=cost,
+        )
+        client, k, instant = read_text(client, "client"), _read_k(k, 10, budget), read_now(now)
+        query = Query(client, embedding, k, instant, keywords, extras)
+        found = self._searcher.search(query, memory_types, actor)
+        if as_of is not None:
+            return found.hits
         if actor is ...:
             self._backlog.add(found.to_record, instant)
         elif actor and found.to_record:
@@ -213,11 +242,18 @@ class Store:
         self,
         embedding: Many | None = None,
         *,
-        k: int = 5,
+        k: int | None = None,
         client: str = "default",
         now: Time | None = None,
         completed_days: float = 14,
         baseline: Baseline = "auto",
+        around: Period | None = None,
+        as_of: Time | None = None,
+        columns: Columns = DEFAULT_COLUMNS,
+        max_per_group: int | None = None,
+        max_overlap: float | None = None,
+        budget: Number | None = None,
+        cost: Callable[[Memory], Number] | None = None,
     ) -> Briefing:
         """Brief on the topic of `embedding` or, without one, on what is newest or pinned.
 
@@ -225,11 +261,21 @@ class Store:
         `ebbing.briefing`.
 
         All sections have the baseline that `search` has for the topic. With no topic it is 0.
+        `k` is 5 by default, or has no limit if there is a `budget`. Ratings, `around` and the
+        options after it are as in `search`.
         """
-        client, k = read_text(client, "client"), read_count(k, "k")
-        return self._searcher.briefing(
-            client, embedding, read_now(now), k, completed_days, baseline
+        extras = extras_in_use(
+            around=around,
+            as_of=as_of,
+            columns=columns,
+            max_per_group=max_per_group,
+            max_overlap=max_overlap,
+            budget=budget,
+            cost=cost,
         )
+        client, k = read_text(client, "client"), _read_k(k, 5, budget)
+        query = Query(client, embedding, k, read_now(now), {"baseline": baseline}, extras)
+        return self._searcher.briefing(query, completed_days)
 
     def record_access(
         self,
@@ -375,3 +421,9 @@ class Store:
         """
         memory = self.get(key, client=client)
         return self._sweeper.explain(prefix_of(client) + key, memory, now, params, limits)
+
+
+def _read_k(k: Any, default: int, budget: Any) -> int | None:
+    if k is None:
+        return default if budget is None else None
+    return read_k(k)

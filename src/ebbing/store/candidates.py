@@ -1,0 +1,166 @@
+"""Finds the memories that may belong in a result, and lays them out for the shared ranking."""
+
+import dataclasses
+import math
+from collections.abc import Callable, Sequence
+from datetime import datetime
+from functools import partial
+from operator import attrgetter
+from sqlite3 import Cursor
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ebbing.inputs.fields import Columns, require_columns
+from ebbing.inputs.parameters import read_choice
+from ebbing.inputs.tables import Records
+from ebbing.inputs.times import as_datetime
+from ebbing.inputs.vectors import read_query
+from ebbing.kernels.interface import Ranking
+from ebbing.ranking._hits import Hit
+from ebbing.ranking.briefing import Entry
+from ebbing.ranking.curves import Linear
+from ebbing.ranking.options import DEFAULT_COLUMNS, FOCUS, Keywords, Options
+from ebbing.ranking.policy import Blend
+from ebbing.ranking.scoring import read_factor
+from ebbing.store import due, past
+from ebbing.store.records import Memory
+
+# How many times more candidates to take when those so far do not settle a result.
+GROWTH = 4
+# The index and the shared ranking may round the same score differently.
+_ROUNDING = 1e-12
+_USERS_FIELDS = ("group", "weight", "stability")
+_NEVER_FADES = Linear(rate=1.0, floor=1.0)
+
+
+class Topic(NamedTuple):
+    """What is searched for."""
+
+    embedding: Any
+    search: Callable[..., Ranking]  # `Index.search` for it, over the memories as they are today
+
+
+class Found(NamedTuple):
+    """Some candidates."""
+
+    similarity: dict[int, float]  # by id
+    ceiling: float = -math.inf  # no memory that was passed over can score more than this
+
+    def settles(self, kept: Sequence[Hit | Entry], *, is_full: bool) -> bool:
+        """Whether no other memory could change what was kept of these, which is best first."""
+        if self.ceiling == -math.inf:
+            return True
+        return is_full and (not kept or kept[-1].adjusted_similarity >= self.ceiling - _ROUNDING)
+
+
+def rating_weight(salience: float | None, default: float) -> float:
+    """A bad rating lowers a rank in proportion. A good one does not raise it."""
+    return 1.0 if salience is None or salience >= default else salience / default
+
+
+class Candidates:
+    """Serves one search or briefing, within its transaction.
+
+    Attributes
+    ----------
+    keywords, options
+        The caller's, for the tables that this makes, and with the index's baseline.
+    as_of_seconds : float
+        Infinite, unless the call has `as_of`.
+    has_topic : bool
+    fades_by_age : bool
+        Whether a memory's type, age and pin fix its decay, so that the index can work it out.
+    """
+
+    def __init__(self, db: Cursor, client: str, topic: Topic | None, keywords: Keywords) -> None:
+        self._db = db
+        self._getters = _read_getters(keywords.get("columns", DEFAULT_COLUMNS))
+        named: dict[str, Any] = {field: field for field in ("weight", *self._getters)}
+        columns = Columns(expires_at="expires_at", embedding="embedding", **named)
+        self.keywords: Keywords = keywords | {"columns": columns}
+        self.options = options = Options(**self.keywords)
+        self.as_of_seconds = options.evicted_by / 1e6
+        self.fades_by_age = options.around is None and "stability" not in self._getters
+        self._default_salience = due.load_params(db).salience_default
+        self._memories: dict[int, Memory] = {}
+        self._fields: dict[int, dict[str, Any]] = {}
+
+        self.has_topic = topic is not None
+        self._searches = [] if topic is None else [topic.search]
+        if topic is None:
+            options.baseline = 0.0
+        else:
+            # This also checks the embedding. An index's baseline does not depend on k or filters.
+            estimate = topic.search(k=0, decay=FOCUS).baseline
+            options.baseline = estimate if options.baseline is None else options.baseline
+            if self.as_of_seconds < math.inf:
+                query = read_query(topic.embedding, None)
+                gone = past.index_of_gone(db, client, len(query), self.as_of_seconds)
+                self._searches.append(partial(gone.search, query))
+        self.keywords["baseline"] = options.baseline
+
+    def nearest(self, count: int, **filters: Any) -> Found:
+        """Ask each index for the memories that could score most. A weight only lowers a score."""
+        options, decay = self.options, self.options.decay
+        if not self.fades_by_age:
+            is_blend = isinstance(decay, Blend)
+            decay = dataclasses.replace(decay, curve_or_table=_NEVER_FADES) if is_blend else None  # type: ignore[type-var]
+        filters |= {
+            "now": as_datetime(options.now),
+            "min_similarity": self.keywords.get("min_similarity"),
+            "since": _bound(min(options.since, options.until)),  # `as_of` may be before `since`
+            "until": _bound(options.until),
+        }
+        similarity: dict[int, float] = {}
+        ceiling = -math.inf
+        for search in self._searches:
+            best = search(k=count, decay=decay, baseline=options.baseline, **filters)
+            similarity.update(zip(best.ids.tolist(), best.similarity.tolist(), strict=True))
+            if len(best.ids) == count:
+                ceiling = max(ceiling, best.adjusted_similarity.item(-1))
+        return Found(similarity, ceiling)
+
+    def table(self, similarity: dict[int, float]) -> Records:
+        """Return the most similar first, with each `Memory` as its item."""
+        self._read([id for id in similarity if id not in self._memories])
+        ids = sorted(similarity, key=similarity.__getitem__, reverse=True)
+        rows = [self._fields[id] | {"similarity": similarity[id]} for id in ids]
+        return Records(rows, [self._memories[id] for id in ids])
+
+    def _read(self, ids: list[int]) -> None:
+        db, at, limits = self._db, self.as_of_seconds, self.options.limits
+        memories = past.memories(db, ids, at)
+        rows = [memory._asdict() for memory in memories]
+        for field, getter in self._getters.items():
+            for row, memory in zip(rows, memories, strict=True):
+                row[field] = getter(memory)
+        weights = [row.get("weight") for row in rows]
+        checked = read_factor(Records(rows), {"weight": weights}, "weight", np.ones(len(rows)))
+        for id, row, weight in zip(ids, rows, checked.tolist(), strict=True):
+            row["weight"] = weight * rating_weight(row["salience"], self._default_salience)
+            if limits is not None and limits.max_overlap is not None:
+                row["embedding"] = past.embedding(db, id, row["version"])
+        self._memories.update(zip(ids, memories, strict=True))
+        self._fields.update(zip(ids, rows, strict=True))
+
+
+def _read_getters(columns: Any) -> dict[str, Callable[[Memory], Any]]:
+    """Return a function of a `Memory` for each field that the caller named."""
+    if columns is DEFAULT_COLUMNS:
+        return {}
+    places = {field: getattr(require_columns(columns), field) for field in _USERS_FIELDS}
+    if columns != Columns(**places):
+        raise ValueError(
+            f"columns is {columns!r}, but a store knows where its own fields are; "
+            "name only group, weight and stability"
+        )
+    return {
+        field: place if callable(place) else attrgetter(read_choice(place, field, Memory._fields))
+        for field, place in places.items()
+        if place is not None
+    }
+
+
+def _bound(instant: float) -> datetime | None:
+    return as_datetime(instant) if math.isfinite(instant) else None
