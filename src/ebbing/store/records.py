@@ -20,14 +20,14 @@ from ebbing.inputs.times import as_datetime
 from ebbing.ranking._hits import Hit
 from ebbing.ranking.explaining import Dropped
 from ebbing.ranking.rerank import rerank
+from ebbing.sweep.decision import REQUESTED
 
 KeyOrKeys = str | list[str]
 COMPONENT = np.dtype("<f4")
 # The file keeps times as epoch seconds.
 DAY = 86_400
 NEVER = 253_402_214_400.0  # 9999-12-31
-# The cause of an eviction by hand. That overwrites `expires_at`, and keeps the old value aside.
-REQUESTED = "requested"
+# An eviction by hand overwrites `expires_at`, and keeps the old value aside.
 OWN_EXPIRY = f"""CASE json_extract(eviction, '$.reason')
     WHEN '{REQUESTED}' THEN json_extract(eviction, '$.expires_at') ELSE expires_at END"""
 

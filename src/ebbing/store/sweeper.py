@@ -14,7 +14,7 @@ from ebbing.retention.explain import explain
 from ebbing.retention.params import DecayParams, weights_of
 from ebbing.store._connections import Connections, call_on_new_thread
 from ebbing.store.due import load_params
-from ebbing.store.records import REQUESTED, Memory
+from ebbing.store.records import Memory
 from ebbing.store.schema import connect
 from ebbing.store.tombstones import COLUMNS, SCORED, eviction_record
 from ebbing.sweep.decision import Decision
@@ -28,16 +28,6 @@ T = TypeVar("T")
 
 # `max_live` can evict a row that is not due, and only rows that are due are purged later.
 _EVICT = "UPDATE memories SET eviction = ?, due_at = min(due_at, evicted_at) WHERE address = ?"
-
-
-class _DecisionOnRequested(Decision):
-    """No rule of the sweep made this tombstone, so `Decision` has no words for its cause."""
-
-    @property
-    def reason(self) -> str:
-        eviction = self.eviction and self.eviction._replace(cause=None)
-        plain = dataclasses.replace(Decision(**vars(self)), eviction=eviction)
-        return f"{plain.reason} on request"
 
 
 class Sweeper:
@@ -109,13 +99,12 @@ class Sweeper:
         if (record := memory.eviction) is None or decision.eviction is None:
             return decision
         scored = {name: record[name] for name in SCORED}
-        decision = dataclasses.replace(
+        return dataclasses.replace(
             decision,
             eviction=decision.eviction._replace(cause=record["reason"]),
             explanation=explain(**scored, params=DecayParams.from_dict(record["params"])),
             calendar_age_days=record.get("calendar_age_days", record["age_days"]),
         )
-        return _DecisionOnRequested(**vars(decision)) if record["reason"] == REQUESTED else decision
 
     def _params(self, given: DecayParams | None) -> DecayParams:
         params = self._connections.read(load_params) if given is None else given

@@ -11,10 +11,11 @@ from ebbing.inputs.times import as_datetime, days_since, read_now
 from ebbing.kernels.sweep_fields import FIELDS, Kind
 from ebbing.retention.explain import Explanation, explain
 from ebbing.store import due, records
-from ebbing.store.records import OWN_EXPIRY, REQUESTED, KeyOrKeys, StoreTombstone
+from ebbing.store.records import OWN_EXPIRY, KeyOrKeys, StoreTombstone
 from ebbing.sweep import by_hand
 from ebbing.sweep.backend import Backend, BeforeCommit, Row, RowsByField, Spared, by_field
 from ebbing.sweep.census import FEW_ROWS
+from ebbing.sweep.decision import REQUESTED
 from ebbing.sweep.options import Limits, SweepOptions, read_options
 from ebbing.sweep.tombstones import list_tombstones
 

@@ -17,6 +17,9 @@ from ebbing.sweep.clocks import Clocks
 from ebbing.sweep.ledger import Evidence, LedgerPage
 from ebbing.sweep.options import SweepOptions
 
+# The cause of an eviction by hand, where a backend records it. No verdict has this name.
+REQUESTED = "requested"
+
 
 class Eviction(NamedTuple):
     """When a tombstone was made and, where that is known, its `Decision.cause` at the time."""
@@ -60,7 +63,9 @@ class Decision:
         text = _reason(_verdict_named(self.cause), self.fault)
         if self.eviction:
             text += f"; evicted {self.eviction.at:%Y-%m-%d %H:%M} UTC"
-            if cause := self.eviction.cause:
+            if (cause := self.eviction.cause) == REQUESTED:
+                text += " on request"
+            elif cause:
                 text += f" as {_reason(_verdict_named(cause), None)}, with the score below"
         return text
 
