@@ -63,6 +63,19 @@ def test_a_list_passes_over_unknown_keys_and_a_pin_stops_the_purge(store):
     assert store.run_forget_sweep(apply=True).purge.tolist() == ["default/pinned"]
 
 
+@pytest.mark.parametrize("expired", [0, 60])
+def test_no_brake_counts_or_holds_the_purge_of_what_was_evicted_by_hand(store, expired):
+    asked, others = [f"a{row}" for row in range(40)], [f"e{row}" for row in range(expired)]
+    store.write_many(asked, asked, [[1, 0]] * 40)
+    for key in others:
+        store.write(key, "", [1, 0], expires_at=ago(-5))
+    store.evict(asked)
+    plan = store.run_forget_sweep(now=ago(-31))
+    assert (plan.braked, len(plan.purge), len(plan.held)) == (bool(expired), 40, expired)
+    assert "evicted on request" in str(plan)
+    assert store.explain("a0", now=ago(-31)).action == "purge"
+
+
 def test_an_endless_wait_is_saved_as_valid_json(store, tmp_path):
     store.params = never = DecayParams(hard_delete_after_days=math.inf)
     store.write_many(["cold", "asked"], ["", ""], [[1, 0]] * 2, tier="episodic", now=ago(99))

@@ -40,6 +40,7 @@ class Verdict(Enum):
     NOT_SWEPT = Meaning("skip", "evicted_at is set, but no sweep could have set it")
     PURGE = Meaning("purge", "a tombstone past hard_delete_after_days")
     PURGE_EXPIRED = Meaning("purge", "a tombstone past hard_delete_after_days", by_calendar=True)
+    PURGE_REQUESTED = Meaning("purge", "evicted on request, and past its wait", by_calendar=True)
     CHANGED = Meaning("spare", "changed during the sweep")
     LOCKED = Meaning("spare", "locked by another transaction")
     UNWRITABLE = Meaning("spare", "its JSON, a trigger or a policy does not allow the change")

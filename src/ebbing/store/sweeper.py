@@ -16,7 +16,7 @@ from ebbing.store._connections import Connections, call_on_new_thread
 from ebbing.store.due import load_params
 from ebbing.store.records import Memory
 from ebbing.store.schema import connect
-from ebbing.store.tombstones import COLUMNS, SCORED, eviction_record
+from ebbing.store.tombstones import COLUMNS, SCORED, eviction_record, requested_addresses
 from ebbing.sweep.decision import Decision
 from ebbing.sweep.options import Limits, read_options
 from ebbing.sweep.plan import SweepPlan
@@ -113,12 +113,12 @@ class Sweeper:
 
     def _call(self, call: Callable[..., T], *args: Any, **options: Any) -> T:
         """Call `ebbing.sql` on another thread, since Ctrl-C could leave SQLAlchemy's locks held."""
-        cancelled = Event()
+        cancelled, requested = Event(), self._connections.read(requested_addresses)
 
         def run() -> T:
             self._engine = self._engine or _engine_for(self._connections.file)
             engine = self._engine.execution_options(cancelled=cancelled)
-            return call(engine, "memories", *args, **options)
+            return call(engine, "memories", *args, requested_ids=requested, **options)
 
         self._connections.undo_interrupted_write()
         return call_on_new_thread(run, cancelled.set)

@@ -115,6 +115,13 @@ def evict(db: Cursor, client: str, key: KeyOrKeys, now: float) -> list[str]:
     return list(map(records.key_of, evicted))
 
 
+def requested_addresses(db: Cursor) -> frozenset[str]:
+    """Return the addresses of the tombstones that `evict` made."""
+    query = """SELECT address FROM memories
+        WHERE evicted_at IS NOT NULL AND json_extract(eviction, '$.reason') = ?"""
+    return frozenset(address for (address,) in db.execute(query, [REQUESTED]))
+
+
 def restore(db: Cursor, client: str, key: KeyOrKeys, now: float) -> list[str]:
     """Bring tombstones back, and return their keys. `now` is in seconds."""
     by_time: dict[float, list[str]] = {}

@@ -51,11 +51,11 @@ class Brakes:
             ledger,
             rows=groups.ALL,
             live=groups.LIVE | groups.SUPERSEDED,
-            lost=groups.EVICTED_OR_PURGED,
-            expiries=groups.BY_CALENDAR,
+            lost=groups.BRAKED,
+            expiries=groups.BY_CALENDAR & groups.BRAKED,
             cold=groups.EVICTED_BY_CLOCK,
             over_limit=groups.group_of(Verdict.OVER_LIMIT),
-            purges=groups.PURGED,
+            purges=groups.PURGED & groups.BRAKED,
         )
         unread = ledger.unread
         np.add.at(counts["rows"], unread.owners, unread.rows)
@@ -71,7 +71,7 @@ class Brakes:
             holds_expiries = self._stops_everyone(counts["expiries"])
             self._is_held = counts["lost"] > (0 if holds_expiries else counts["expiries"])
             exempt = groups.Group() if holds_expiries else groups.BY_CALENDAR
-            for page, rows in ledger.find(groups.EVICTED_OR_PURGED - exempt):
+            for page, rows in ledger.find(groups.BRAKED - exempt):
                 page.hold(rows)
         elif self._is_held.any():
             self._drain(ledger, clocks)

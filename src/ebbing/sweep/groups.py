@@ -28,6 +28,8 @@ LIVE = group_of(*[verdict for verdict in Verdict if verdict.value.live])
 BY_CALENDAR = group_of(*[verdict for verdict in Verdict if verdict.value.by_calendar])
 EVICTED_BY_CLOCK = EVICTED - BY_CALENDAR
 PURGED_BY_CLOCK = PURGED - BY_CALENDAR
+# What the brakes count and may hold. A purge that the user asked for is no sign of a fault.
+BRAKED = EVICTED_OR_PURGED - group_of(Verdict.PURGE_REQUESTED)
 WARM = group_of(Verdict.WARM)
 SUPERSEDED = group_of(Verdict.SUPERSEDED)
 UNREADABLE = group_of(Verdict.UNREADABLE, Verdict.UNREADABLE_NOT_LIVE)

@@ -7,6 +7,7 @@ import numpy as np
 from ebbing.inputs.times import instants_of
 from ebbing.kernels.interface import MICROS_PER_DAY, Floats
 from ebbing.kernels.sweep_fields import CLOCK_SKEW_MICROS, GRACE_MICROS
+from ebbing.kernels.verdicts import Verdict
 from ebbing.sweep import groups
 from ebbing.sweep.aging import apply_clocks
 from ebbing.sweep.backend import UnreadGroups
@@ -37,7 +38,16 @@ def judge(ledger: Ledger, options: SweepOptions) -> Judgement:
     keep_replacements(ledger, options)
     if options.has_cap:
         evict_over_caps(ledger, clocks, options)
+    if options.requested_ids:
+        _mark_requested(ledger, options)
     return Judgement(ledger, clocks, Brakes(ledger, clocks, options), options)
+
+
+def _mark_requested(ledger: Ledger, options: SweepOptions) -> None:
+    """The store makes a memory expire when it is evicted by hand, so its row alone cannot tell."""
+    for page, rows in ledger.find(groups.group_of(Verdict.PURGE_EXPIRED)):
+        is_requested = [id in options.requested_ids for id in page.ids[rows].tolist()]
+        page.overrule(rows[is_requested], Verdict.PURGE_REQUESTED)
 
 
 def clocks_of(ledger: Ledger, options: SweepOptions) -> Clocks:

@@ -60,6 +60,7 @@ class SweepOptions:
     params: Mapping[str, DecayParams]  # for each tier that decays
     columns: Columns
     is_scoped: bool = False  # by `match` or `within`, so that few rows do not mean a first trial
+    requested_ids: frozenset[Any] = frozenset()  # tombstones that are known to be evicted by hand
     protect_days: float = 7.0
     idle_days: float | None = 7.0
     max_evict_fraction: float = 0.5
@@ -103,6 +104,7 @@ def read_options(
     columns: Columns,
     *,
     is_scoped: bool = False,
+    requested_ids: frozenset[Any] = frozenset(),
     **limits: Unpack[Limits],
 ) -> SweepOptions:
     columns = require_columns(columns)
@@ -113,6 +115,7 @@ def read_options(
         params=_by_tier(params, columns),
         columns=columns,
         is_scoped=is_scoped,
+        requested_ids=requested_ids,
         **{name: LIMIT_READERS[name](value, name) for name, value in limits.items()},
     )
     if columns.id is None or (columns.updated_at is None and columns.created_at is None):
