@@ -4,7 +4,7 @@ import dataclasses
 import math
 from collections.abc import Callable, Sequence
 from datetime import datetime
-from functools import partial
+from functools import cache, partial
 from operator import attrgetter
 from sqlite3 import Cursor
 from typing import Any, NamedTuple
@@ -76,9 +76,7 @@ class Candidates:
     def __init__(self, db: Cursor, client: str, topic: Topic | None, keywords: Keywords) -> None:
         self._db = db
         self._getters = _read_getters(keywords.get("columns", DEFAULT_COLUMNS))
-        named: dict[str, Any] = {field: field for field in ("weight", *self._getters)}
-        columns = Columns(expires_at="expires_at", embedding="embedding", **named)
-        self.keywords: Keywords = keywords | {"columns": columns}
+        self.keywords: Keywords = keywords | {"columns": _columns_with(*self._getters)}
         self.options = options = Options(**self.keywords)
         self.as_of_seconds = options.evicted_by / 1e6
         self.fades_by_age = options.around is None and "stability" not in self._getters
@@ -160,6 +158,13 @@ def _read_getters(columns: Any) -> dict[str, Callable[[Memory], Any]]:
         for field, place in places.items()
         if place is not None
     }
+
+
+@cache
+def _columns_with(*fields: str) -> Columns:
+    """Describe the tables that `Candidates` makes, given the fields that the caller named."""
+    named: dict[str, Any] = {field: field for field in ("weight", *fields)}
+    return Columns(expires_at="expires_at", embedding="embedding", **named)
 
 
 def _bound(instant: float) -> datetime | None:
