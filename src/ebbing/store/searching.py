@@ -40,6 +40,8 @@ _ROWS = f"""
     FROM json_each(:ids) AS hit CROSS JOIN memories ON memories.id = hit.value AND client = :client
     ORDER BY hit.rowid
 """
+# Makes a named tuple in half the time that its class takes, which a plain search would notice.
+_new_tuple = tuple.__new__
 
 
 class _Row(NamedTuple):
@@ -157,7 +159,7 @@ def _keywords(db: Cursor, query: Query) -> dict[str, Any]:
 def _read_rows(db: Cursor, query: Query, ids: list[int], actor: Actor) -> list[_Row]:
     values = {"ids": str(ids), "client": query.client, "now": query.now / 1e6}
     found = db.execute(_ROWS, values | {"actor": DEFAULT_ACTOR if actor is ... else actor})
-    return list(map(_Row._make, found))
+    return [_new_tuple(_Row, row) for row in found]
 
 
 def _any_is_rated_down(db: Cursor, rows: list[_Row]) -> bool:
@@ -184,7 +186,7 @@ def _plain_hits(ranking: Ranking, rows: list[_Row], now: float, decay: Decay) ->
         strict=True,
     ):
         key = records.key_of(row.address)
-        hit = StoreHit(key, row.text, row.memory_type, similarity, adjusted, age)
+        hit = _new_tuple(StoreHit, (key, row.text, row.memory_type, similarity, adjusted, age))
         hit._as_ranked = partial(as_ranked, pinned=True) if row.pinned else as_ranked  # noqa: SLF001
         hits.append(hit)
     return hits
