@@ -150,7 +150,8 @@ def test_nulls_in_any_column(column):
 
 @pytest.mark.parametrize("nulls", [pa.nulls(2), pl.Series([None, None]), pd.Series([np.nan] * 2)])
 def test_a_column_of_nothing_but_nulls_suits_any_field(nulls):
-    assert ebbing.adjusted_similarity(1, 365, nulls).tolist() == [0.9, 0.9]
+    untyped = 0.9 + 0.1 / (1 + 365 / 7)
+    assert ebbing.adjusted_similarity(1, 365, nulls).tolist() == pytest.approx([untyped] * 2)
     assert np.isnan(ebbing.days_since(nulls)).all()
     assert len(ebbing.top_k([1, 1], 0, where=nulls)) == 0
 
