@@ -106,11 +106,10 @@ class Settings:
         limits = {name: getattr(SweepOptions, name) for name in LIMIT_READERS} | self.sweep
         if limits["idle_days"] is None:  # leaving it out would mean the default
             limits["idle_days"] = False
-        baseline = {} if self.baseline == "auto" else {"baseline": self.baseline}
         return retention | {
             "sweep": {name: value for name, value in limits.items() if value is not None},
             "columns": {k: False if v is None else v for k, v in self.columns.to_dict().items()},
-            "ranking": ranking_section(self.decay) | baseline,
+            "ranking": ranking_section(self.decay, self.baseline),
         }
 
     def __str__(self) -> str:
@@ -122,8 +121,9 @@ def decay_section(params: DecayParams) -> dict[str, Any]:
     return {name.removesuffix("_"): value for name, value in params.to_dict().items()}
 
 
-def ranking_section(decay: Decay) -> dict[str, Any]:
-    return {"curve": "none"} if decay is None else decay.to_dict()
+def ranking_section(decay: Decay, baseline: Baseline) -> dict[str, Any]:
+    section = {"curve": "none"} if decay is None else decay.to_dict()
+    return section if baseline == "auto" else section | {"baseline": baseline}
 
 
 def as_toml(sections: Mapping[str, Any], path: tuple[str, ...] = ()) -> str:

@@ -11,10 +11,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ebbing import Blend, Columns, DecayTable, Exponential, backtest, rerank
+from ebbing.settings import Settings
 from tests.backtest.workloads import logged_hits, mixed_memories
 from tests.helpers import ago, rngs
 
 SHARP = Exponential(10, floor=0)
+FACTORS = ["weight", "stability"]
 
 
 def hit(query, score, age_days, needed, asked=0, **more):
@@ -228,6 +230,16 @@ def test_the_report_states_the_baselines_that_rerank_would_use():
     assert "baseline=0.7;" in str(report)
 
 
+@pytest.mark.parametrize(
+    ("logged", "options", "baseline"),
+    [({}, {}, "auto"), ({}, {"baseline": 0.7}, 0.7), ({"baseline": 0.6}, {}, 0.6)],
+)
+def test_a_fixed_baseline_goes_into_the_settings(logged, options, baseline, tmp_path):
+    report = backtest.ranking([each | logged for each in HITS], **options)
+    (tmp_path / "pasted.toml").write_text(report.to_toml())
+    assert Settings.load(tmp_path / "pasted.toml").baseline == report.baseline == baseline
+
+
 def awkward_search(rng, query, undated, is_crowded):
     """One search's hits, with many ties, and times at, before and after that of the search."""
 
@@ -255,6 +267,8 @@ def awkward_search(rng, query, undated, is_crowded):
                 "subject": any_of(None, None, "", "home", " Home", "job", 7),
                 "owner": any_of("ann", "ann", "bob", None),
                 "importance": rng.random(),
+                "weight": any_of(None, 1, 0.5, rng.random()),
+                "stability": any_of(None, 0.5, 30),
             },
         }
         for row in range(any_of(9, 10, 25, 70) if is_crowded else rng.integers(1, 10))
@@ -263,7 +277,7 @@ def awkward_search(rng, query, undated, is_crowded):
 
 @given(
     rngs,
-    st.sets(st.sampled_from(["superseded", "expires_at", "subject", "owner"])),
+    st.sets(st.sampled_from(["superseded", "expires_at", "subject", "owner", *FACTORS])),
     st.fixed_dictionaries(
         {},
         optional={

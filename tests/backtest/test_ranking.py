@@ -32,7 +32,7 @@ def test_recall_and_mrr_of_a_worked_example():
         for each in data["candidates"]
     ]
     assert by_age == [{"0-7d": 0.5, "90-365d": 1}, {"0-7d": 1, "90-365d": 0}]
-    assert data["candidates"][0]["recall"] == {"mean": 0.75, "low": 0.5, "high": 1}
+    assert data["candidates"][0]["recall"] == {"mean": 0.75, "low": 0, "high": 1}  # one question
     assert report.recommended is None
     with pytest.raises(ValueError, match="not a candidate"):
         report.recall(Exponential(11, 0))

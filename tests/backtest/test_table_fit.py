@@ -156,4 +156,4 @@ def test_a_large_history_is_fitted_on_a_sample_and_in_batches(monkeypatch):
 def test_too_few_queries_get_no_fit():
     report = backtest.ranking(**mixed_memories(queries=19))
     assert (report.recommended, report.fitted) == (None, None)
-    assert "It takes 20 queries" in str(report)
+    assert "cannot tell: it takes 20 distinct questions, and it has 19" in str(report)

@@ -8,7 +8,7 @@ import numpy as np
 from ebbing.inputs.errors import located
 from ebbing.inputs.ids import read_id_argument
 from ebbing.inputs.names import TypeCodes
-from ebbing.kernels.interface import Floats, Integers
+from ebbing.kernels.interface import Booleans, Floats, Integers
 from ebbing.ranking.policy import Decay
 
 # Hits are handled this many at a time, so that memory does not grow with the number of queries.
@@ -21,6 +21,12 @@ class Needs(NamedTuple):
     query: Integers
     age_days: Floats
     types: TypeCodes
+    chance: Floats | None = None  # of being shown, and so recorded; None if labels are complete
+
+    def take(self, some: Booleans) -> "Needs":
+        rows, chance = np.flatnonzero(some), self.chance
+        chance = None if chance is None else chance[rows]
+        return Needs(self.query[rows], self.age_days[rows], self.types[rows], chance)
 
 
 class HitBatch(NamedTuple):
@@ -34,11 +40,14 @@ class HitBatch(NamedTuple):
     types: TypeCodes
     importance: Floats | None
     need: Integers  # the hit's position in `Needs`, or -1 if it was not needed
+    weight: Floats | None = None  # as in `Columns`
+    chance: Floats | None = None  # of being shown
 
 
 class History(Protocol):
     needs: Needs
     asked_by: Integers  # a number for each query's owner
+    question: Integers  # repeats of a question share a number; these rise in order of first asking
     baselines: Floats  # for each query, the baseline that the real call would use
     importance: Floats | None
     max_hits: int  # no query has more hits than this

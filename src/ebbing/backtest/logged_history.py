@@ -7,7 +7,7 @@ from itertools import pairwise
 import numpy as np
 
 from ebbing.backtest.history import BATCH_HITS, HitBatch, Needs, numbered
-from ebbing.inputs.column import ColumnData, shared_length, to_floats, value_at
+from ebbing.inputs.column import ColumnData, shared_length, take_rows, to_floats, to_list, value_at
 from ebbing.inputs.errors import bad_value, listed, located
 from ebbing.inputs.fields import Place
 from ebbing.inputs.flags import read_flags
@@ -15,21 +15,23 @@ from ebbing.inputs.hints import Table
 from ebbing.inputs.ids import read_ids
 from ebbing.inputs.names import TypeCodes
 from ebbing.inputs.numbers import read_number_field
+from ebbing.inputs.parameters import FRACTION, Range
 from ebbing.inputs.tables import Frame, Records, as_table, find_field, find_fields, find_name
 from ebbing.inputs.times import read_instants
 from ebbing.kernels.hit_fields import HitRules, JudgedHits, Standing
 from ebbing.kernels.interface import UNREADABLE, Booleans, Floats, Integers
-from ebbing.ranking.baseline import baseline_of_scores
+from ebbing.ranking.baseline import BASELINE_RANGE, baseline_of_scores
 from ebbing.ranking.judging import judge_hits, read_facts, unreadable_error
 from ebbing.ranking.options import Options
 from ebbing.ranking.policy import Decay
 from ebbing.ranking.scores import NORMALIZERS, read_similarities, reversed_scores
-from ebbing.ranking.scoring import REQUIRED_FIELDS
+from ebbing.ranking.scoring import REQUIRED_FIELDS, read_factor
 
 # Rows of one query that were logged further apart than this belong to separate searches.
 _SAME_SEARCH_MICROS = 1e6
 # If scores improve this often from one hit to the next, and never worsen, they are distances.
 _SURELY_REVERSED = 10
+_OPTIONAL_FIELDS = ("asked_by", "shown", "chance", "question", "baseline")
 
 
 class LoggedHistory:
@@ -40,48 +42,82 @@ class LoggedHistory:
     ) -> None:
         """`places` holds the arguments of `ranking` that say where the log's own fields are.
 
-        A `baseline` of None is estimated for each query.
+        If `baseline` is None, each query takes the one that was logged, or else an estimate.
         """
-        fields, columns = _find_fields(as_table(hits), options, places), options.columns
+        table, columns = as_table(hits), options.columns
+        fields = _find_fields(table, options, places)
         is_needed, scores = _read_needs_and_scores(fields)
+        is_needed, self._chance = _read_chances(fields, is_needed, scores)
         times = read_instants(fields["asked_at"], "asked_at", columns.unit, columns.zone)
         asker = _numbered(fields, "asked_by") if "asked_by" in fields else np.zeros(len(times), int)
-        search, first_row = _searches(_numbered(fields, "query"), asker, times)
+        words = _numbered(fields, "query")
+        search, first_row = _searches(words, asker, times)
+        asked = times[first_row][search]
 
         # A search that needed nothing has no recall. The others are numbered in order of time.
         kept = np.unique(search[is_needed])
         kept = kept[np.lexsort((first_row[kept], times[first_row[kept]]))]
         number = np.full(len(first_row), -1)
         number[kept] = np.arange(len(kept))
-        query = number[search]
+        query, first_row = number[search], first_row[kept]
         rows = np.argsort(query, kind="stable")[np.count_nonzero(query < 0) :]
         needed_rows, rows = rows[is_needed[rows]], rows[~np.isnan(scores[rows])]
         self._similarity = np.full(len(query), np.nan)
         self._similarity[rows] = _similarities(scores[rows], query[rows], options)
-        self.baselines = (
-            _estimate_baselines(self._similarity[rows], query[rows], len(kept))
-            if baseline is None
-            else np.full(len(kept), baseline)
-        )
+        # This is the baseline that every query was ranked with, unless each had its own estimate.
+        self.fixed_baseline = baseline
+        if baseline is not None:
+            self.baselines = np.full(len(kept), baseline)
+        else:
+            self.baselines = _estimate_baselines(self._similarity[rows], query[rows], len(kept))
+            if "baseline" in fields and len(rows):
+                logged = _read_within(fields, "baseline", BASELINE_RANGE, rows)[rows]
+                is_estimate = logged == self.baselines[query[rows]]
+                if (logged == logged[0]).all() and not is_estimate.all():
+                    self.fixed_baseline = float(logged[0])
+                self.baselines[query[rows]] = logged
 
-        judged = _judge(fields, self._similarity, query, times[first_row][search], options)
+        judged = _judge(fields, self._similarity, query, asked, options)
         if (is_undated := is_needed & np.isnan(judged.age_days)).any():
             raise unreadable_error("created_at", int(np.argmax(is_undated)), fields, columns)
         counts = (judged.standing == Standing.COUNTS) & ~np.isnan(self._similarity)
         self._rows, self._age_days = rows[counts[rows]], judged.scored_age_days
+        factors = {
+            name: read_factor(table, fields, name, counts.astype(np.float64))
+            for name in ("weight", "stability")
+            if name in fields
+        }
+        self._weight = factors.get("weight")
+        with np.errstate(over="ignore"):
+            self._age_days = self._age_days / factors.get("stability", 1.0)
         self._offsets = np.searchsorted(query[self._rows], np.arange(len(kept) + 1))
         self._types = TypeCodes(fields.get("memory_type", [None] * len(query)))
         self._need = np.full(len(query), -1)
         self._need[needed_rows] = np.arange(len(needed_rows))
         self.needs = Needs(
-            query[needed_rows], judged.age_days[needed_rows], self._types[needed_rows]
+            query[needed_rows],
+            judged.age_days[needed_rows],
+            self._types[needed_rows],
+            None if self._chance is None else self._chance[needed_rows],
         )
-        self.asked_by = asker[first_row[kept]]
+        self.asked_by = asker[first_row]
+        self.question = _questions(fields, words, first_row)
         self.max_hits = int(np.diff(self._offsets).max())
         self.importance: Floats | None = None
         if "importance" in fields:  # a hit that does not count needs no valid importance
             importance = to_floats(read_number_field(fields["importance"]))
             self.importance = np.where(counts, importance, 0.0)
+
+    def keep_only(self, is_kept: Booleans) -> None:
+        """Leave out the other queries, and number those that remain again."""
+        sizes, is_need_kept = np.diff(self._offsets), is_kept[self.needs.query]
+        self._rows = self._rows[is_kept.repeat(sizes)]
+        self._offsets = np.append(0, sizes[is_kept].cumsum())
+        self._need = np.append(is_need_kept.cumsum() - 1, -1)[self._need]
+        needs = self.needs.take(is_need_kept)
+        self.needs = needs._replace(query=is_kept.cumsum()[needs.query] - 1)
+        self.asked_by, self.baselines = self.asked_by[is_kept], self.baselines[is_kept]
+        self.question = numbered(self.question[is_kept].tolist())
 
     def batches(
         self, queries: Integers, k: int, type_groups: Integers, decays: Sequence[Decay] = ()
@@ -101,6 +137,8 @@ class LoggedHistory:
                 types=self._types[rows],
                 importance=None if self.importance is None else self.importance[rows],
                 need=self._need[rows],
+                weight=None if self._weight is None else self._weight[rows],
+                chance=None if self._chance is None else self._chance[rows],
             )
 
 
@@ -116,14 +154,17 @@ def _find_fields(
     # Types that were named but not found would silently give one curve in place of a table.
     required = [*REQUIRED_FIELDS, *(["memory_type"] * (columns.memory_type != "memory_type"))]
     fields = find_fields(table, columns, ["similarity", *options.fields, "importance"], required)
-    asker = find_name("asked_by", names) or columns.owner
-    for argument, place in places.items():
+    owner = "owner" if columns.owner is None else columns.owner
+    if (owners := find_field(table, owner, "owner")) is not None:
+        fields["memory_owner"] = owners
+    if places["asked_by"] is None and not find_name("asked_by", names):
+        places = {**places, "asked_by": columns.owner if owners is None else owner}
+    for argument, given in {**places, "question": None, "baseline": None}.items():
         field = "query" if argument == "queries" else argument
-        if place is None:
-            place = asker if field == "asked_by" else field
-        if (column := find_field(table, "owner" if place is None else place, argument)) is not None:
+        place = field if given is None else given
+        if (column := find_field(table, place, argument)) is not None:
             fields[field] = column
-        elif place is not None:
+        elif given is not None or field not in _OPTIONAL_FIELDS:
             raise ValueError(
                 f"no hit has the field {place!r}. The fields there are: "
                 f"{listed(names)}. Name the right one with {argument}=..."
@@ -134,18 +175,62 @@ def _find_fields(
 
 def _read_needs_and_scores(fields: dict[str, ColumnData]) -> tuple[Booleans, Floats]:
     """Only a needed memory may have no score, which says that the search missed it."""
-    flags, scores = read_flags(fields["needed"])[0], fields["similarity"]
-    if (is_bad := flags == UNREADABLE).any():
-        row = int(np.argmax(is_bad))
-        value = located("needed", row, value_at(fields["needed"], row))
-        raise ValueError(f"{value}; it must be true or false")
-    if not (is_needed := np.equal(flags, 1)).any():
+    is_needed, scores = _read_flag(fields, "needed"), fields["similarity"]
+    if not is_needed.any():
         raise ValueError("no hit was needed; recall needs queries that needed something")
     numbers = to_floats(read_number_field(scores))
     if (is_bad := np.isinf(numbers) | (np.isnan(numbers) & ~is_needed)).any():
         row = int(np.argmax(is_bad))
         raise bad_value("similarity", row, value_at(scores, row))
     return is_needed, numbers
+
+
+def _read_chances(
+    fields: dict[str, ColumnData], is_needed: Booleans, scores: Floats
+) -> tuple[Booleans, Floats | None]:
+    """Return the needs that count, and each hit's chance of being shown if the table tells it."""
+    if "shown" not in fields and "chance" not in fields:
+        return is_needed, None
+    # Nothing says how likely a need was to be recorded without being shown, so it has no weight.
+    is_shown = _read_flag(fields, "shown") if "shown" in fields else is_needed & ~np.isnan(scores)
+    if not (is_needed & is_shown).any():
+        raise ValueError("no needed hit was shown; check `shown`, or leave it out")
+    if "chance" not in fields:
+        return is_needed & is_shown, is_shown.astype(np.float64)
+    chance = _read_within(fields, "chance", FRACTION, np.flatnonzero(is_shown | ~np.isnan(scores)))
+    if (is_bad := is_shown & (chance == 0)).any():
+        raise ValueError(f"chance[{np.argmax(is_bad)}] is 0, but that hit was shown")
+    return is_needed & is_shown, chance
+
+
+def _read_flag(fields: dict[str, ColumnData], name: str) -> Booleans:
+    flags = read_flags(fields[name])[0]
+    if (is_bad := flags == UNREADABLE).any():
+        row = int(np.argmax(is_bad))
+        value = located(name, row, value_at(fields[name], row))
+        raise ValueError(f"{value}; it must be true or false")
+    return np.equal(flags, 1)
+
+
+def _read_within(
+    fields: dict[str, ColumnData], name: str, allowed: Range, checked: Integers
+) -> Floats:
+    numbers = to_floats(read_number_field(fields[name]))
+    is_good = (numbers[checked] >= allowed.low) & (numbers[checked] <= allowed.high)
+    if not is_good.all():
+        row = int(checked[np.argmin(is_good)])
+        value = located(name, row, value_at(fields[name], row))
+        raise ValueError(f"{value}; it must be {allowed.words}")
+    return numbers
+
+
+def _questions(fields: dict[str, ColumnData], query: Integers, first_row: Integers) -> Integers:
+    """Give one number to searches that put the same question to the same owner's memories."""
+    asked = (_numbered(fields, "question") if "question" in fields else query)[first_row].tolist()
+    if "memory_owner" not in fields:
+        return numbered(asked)
+    owners = to_list(take_rows(fields["memory_owner"], first_row))
+    return numbered(list(zip(asked, map(str, owners), strict=True)))
 
 
 def _similarities(scores: Floats, query: Integers, options: Options) -> Floats:

@@ -1,28 +1,19 @@
 """`RankingReport`: a recommended decay with its evidence, and recall and MRR for each candidate."""
 
 from collections.abc import Callable
-from functools import cached_property
 from itertools import pairwise
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
+from ebbing.backtest import measures
 from ebbing.backtest.display import SEE_DETAILS, as_code, shortened_list, text_table
-from ebbing.backtest.history import History
+from ebbing.backtest.history import History, Needs
+from ebbing.backtest.measures import Measure, Ranks
 from ebbing.backtest.table_fit import FLAT_CURVE, curve_groups
-from ebbing.backtest.validation import (
-    MIN_QUERIES,
-    Folds,
-    Gain,
-    Ranks,
-    RanksByDecay,
-    Trial,
-    mrr_by_query,
-    recall_by_query,
-    recommend,
-)
+from ebbing.backtest.validation import GAIN_THAT_MATTERS, MIN_QUESTIONS, Folds, Trial, Verdict
 from ebbing.inputs.parameters import read_choice
-from ebbing.kernels.interface import Floats, Integers
+from ebbing.kernels.interface import Booleans
 from ebbing.ranking.baseline import Baseline
 from ebbing.ranking.curves import Curve
 from ebbing.ranking.policy import Decay
@@ -31,11 +22,24 @@ from ebbing.settings import as_toml, ranking_section
 
 _AGE_LIMITS = (7, 30, 90, 365)
 _BANDS = [*[f"{low}-{high}d" for low, high in pairwise((0, *_AGE_LIMITS))], f"{_AGE_LIMITS[-1]}d+"]
-_RESAMPLES = 1000
+# With fewer searches that showed other hits, finding no need among those hits says little.
+_MIN_EXPLORED = 20
 # These keep the summary within one screen.
 _NAME_WIDTH = 24
 _CODE_WIDTH = 50
 _SUMMARY_CURVES = 11
+
+
+class Findings(NamedTuple):
+    served: Decay
+    ranks: dict[Decay, Ranks]
+    folds: Folds
+    fitted: Trial | None
+    best_candidate: Trial | None  # None if there are too few questions
+    chosen: Trial | None  # None keeps the served decay
+    possible_gain: float  # the highest that any decay's interval allows
+    left_out: int  # searches that could not show the served decay's top k
+    explored: float | None  # searches expected to show other hits; None if labels are complete
 
 
 class RankingReport:
@@ -43,86 +47,94 @@ class RankingReport:
 
     Attributes
     ----------
+    verdict : "change", "keep" or "cannot tell"
+        Whether another decay gains clearly on questions that were held out from choosing it. If
+        none does, "keep" says that the history rules out a gain that matters.
     recommended : decay or None
-        The fitted decay or the best candidate, if it gains clearly on queries that were held out
-        from choosing it. None means "do not decay".
+        That other decay, or else the served one. None means "do not decay".
+    served : decay or None
+        The decay from which gains are measured.
     expected_gain : float
-        Its gain in recall over no decay on those queries, which is what to expect on new ones.
+        The gain in recall on the held-out questions, which is what to expect on new ones.
     fitted : DecayTable, curve or None
         The fit to all the queries, whether or not it is recommended.
     candidates : list
         Every decay that `recall` and `mrr` take. No decay comes first.
     baseline : float or "auto"
-        As it was given. The results hold for calls that are given the same.
+        As it was given or logged. The results hold for calls that are given the same.
     k : int
     """
 
     def __init__(
-        self,
-        history: History,
-        ranks: RanksByDecay,
-        k: int,
-        baseline: float | None,
-        folds: Folds,
-        trials: dict[str, Trial],
+        self, history: History, findings: Findings, k: int, baseline: float | None
     ) -> None:
-        needs, self._baselines = history.needs, history.baselines
-        self._needs, self._ranks, self._folds, self._trials = needs, ranks, folds, trials
-        self._queries = len(folds.of_query)
+        self._needs, self._question = history.needs, history.question
+        self._baselines = history.baselines
+        self._findings, self._ranks = findings, findings.ranks
+        self._queries, self._questions = len(history.question), int(history.question.max()) + 1
         half = self._queries // 2
         self._parts = {"all": slice(None), "earlier": slice(half), "later": slice(half, None)}
-        fit, best = trials.get("fitted"), trials.get("best_candidate")
-        chosen = recommend(fit, best, needs.query) if best else None
+        fit, chosen = findings.fitted, findings.chosen
+        trials = {"fitted": fit, "best_candidate": findings.best_candidate}
+        self._trials = {name: trial for name, trial in trials.items() if trial}
         self.k = k
         self.baseline: Baseline = "auto" if baseline is None else baseline
-        self.candidates = list(ranks)
+        self.candidates = list(findings.ranks)
+        self.served = findings.served
         self.fitted = cast(Curve | DecayTable, fit.decay) if fit else None
-        self.recommended = chosen.decay if chosen else None
+        self.recommended = chosen.decay if chosen else self.served
         self.expected_gain = chosen.recall_gain.mean if chosen else 0.0
+        self.verdict: Verdict = "change" if chosen else "cannot tell" if self._doubt() else "keep"
 
     def recall(self, decay: Decay, part: str = "all") -> float:
         """Return the mean share of needed rows found by all, ``earlier`` or ``later`` queries.
 
         This flatters a decay that was chosen on these queries, which `expected_gain` does not.
+        Without complete labels, it is a share of only the needs that could have been shown.
         """
-        return self._mean(recall_by_query, decay, part)
+        return self._mean(measures.recall, decay, part)
 
     def mrr(self, decay: Decay, part: str = "all") -> float:
-        """Return the mean of 1 / the rank of the first needed row, 0 where none is in the top k."""
-        return self._mean(mrr_by_query, decay, part)
+        """Return the mean of 1 / the rank of the first needed row, 0 where none is in the top k.
+
+        Without complete labels, the mean is over every needed row.
+        """
+        return self._mean(measures.mrr, decay, part)
 
     def to_toml(self) -> str:
-        """Return the recommendation as a section of the settings file."""
-        return as_toml({"ranking": ranking_section(self.recommended)})
+        """Return the recommendation, and any fixed baseline, as a section of the settings file."""
+        return as_toml({"ranking": ranking_section(self.recommended, self.baseline)})
 
     def to_dict(self) -> dict[str, Any]:
         """Return plain data. Each figure has its `mean` and a 95% interval."""
         return {
             "k": self.k,
             "queries": self._queries,
+            "questions": self._questions,
+            "left_out": self._findings.left_out,
+            "labels_are_complete": self._needs.chance is None,
             "baseline": self._baseline_figures(),
+            "verdict": self.verdict,
+            "served": self.served and self.served.to_dict(),
             "recommended": self.recommended and self.recommended.to_dict(),
             "expected_gain": self.expected_gain,
-            "folds_by": self._folds.by,
+            "folds_by": self._findings.folds.by,
             "held_out": {
                 name: {
                     "decay": trial.decay and trial.decay.to_dict(),
-                    "recall_gain": _interval(trial.recall_gain),
-                    "mrr_gain": _interval(trial.mrr_gain),
+                    "recall_gain": trial.recall_gain._asdict(),
+                    "mrr_gain": trial.mrr_gain._asdict(),
                     "holds_up": trial.holds_up,
                 }
                 for name, trial in self._trials.items()
             },
             "types": [row | {"curve": row["curve"].to_dict()} for row in self._fitted_curves()],
-            "candidates": [
-                {"decay": decay and decay.to_dict(), **_figures_of(self._figures, at)}
-                for at, decay in enumerate(self.candidates)
-            ],
+            "candidates": list(map(self._figures, self.candidates)),
         }
 
     def details(self) -> str:
         """Return the fitted curves, and tables of every candidate overall and by age."""
-        figures = self.to_dict()["candidates"]
+        figures = list(map(self._figures, self.candidates))
         overall, by_age = [], []
         for name, row in zip(map(self._name, self.candidates), figures, strict=True):
             later = [f"{row['later']['recall']['mean']:.3f}", _cell(row["later"]["gain"], "+")]
@@ -143,14 +155,25 @@ class RankingReport:
             rows = [
                 [
                     f"{name.replace('_', ' ')}: {self._name(trial.decay)}",
-                    _cell(_interval(trial.recall_gain), "+"),
-                    _cell(_interval(trial.mrr_gain), "+"),
+                    _cell(trial.recall_gain._asdict(), "+"),
+                    _cell(trial.mrr_gain._asdict(), "+"),
                 ]
                 for name, trial in self._trials.items()
             ]
-            title = f"{self._queries:,} queries, held out by {self._folds.by}"
+            title = f"{self._questions:,} questions, held out by {self._findings.folds.by}"
             blocks.append(text_table([title, "gain in recall [95%]", "in MRR [95%]"], rows))
-        return "\n\n".join([*blocks, f"{self._baseline_line()}\n{SEE_DETAILS}"])
+        notes = [*self._label_lines(), self._baseline_line(), SEE_DETAILS]
+        return "\n\n".join([*blocks, "\n".join(notes)])
+
+    def _label_lines(self) -> list[str]:
+        if self._needs.chance is None:
+            return ["The labels were taken as complete: a need counts whether or not it was shown."]
+        lines = ["Recall counts only the needs that could have been shown."]
+        if count := self._findings.left_out:
+            lines.append(
+                f"Left out: {count:,} searches that could not show the served decay's hits."
+            )
+        return lines
 
     def _baseline_figures(self) -> dict[str, Any]:
         return {
@@ -167,21 +190,34 @@ class RankingReport:
             "and it was 0 for {share_of_zeros:.0%} of the queries."
         ).format_map(self._baseline_figures())
 
+    def _doubt(self) -> str | None:
+        """Say why finding no gain does not show that there is none."""
+        explored, possible = self._findings.explored, self._findings.possible_gain
+        if explored is not None and explored < _MIN_EXPLORED:
+            return "too few searches could show other hits. Log more, with explore above 0"
+        if not self._trials:
+            return f"it takes {MIN_QUESTIONS} distinct questions, and it has {self._questions}"
+        if possible > GAIN_THAT_MATTERS:
+            return (
+                f"no gain is clear, but one of {possible:.3f} is not ruled out. Log more questions"
+            )
+        return None
+
     def _advice(self) -> str:
-        decay, gain, before = self.recommended, self.expected_gain, self.recall(None)
-        if decay is None:
-            reason = "No decay did clearly better on held-out queries"
-            if not self._trials:
-                reason = f"It takes {MIN_QUERIES} queries to show a gain; there are {self._queries}"
-            recall = f"Recall@{self.k} is {before:.3f}"
-            return f"Recommended: decay=None (do not decay)\n{reason}. {recall}."
-        is_table = self._is_fitted_table(decay)
-        name = "the fitted DecayTable, below" if is_table else f"decay={self._name(decay)}"
+        decay, gain = self.recommended, self.expected_gain
+        name = "decay=None (do not decay)" if decay is None else f"decay={self._name(decay)}"
+        if self.verdict != "change":
+            doubt = self._doubt()
+            reason = f"No other decay gains over {GAIN_THAT_MATTERS} in recall@{self.k}"
+            reason = f"This log cannot tell: {doubt}" if doubt else reason
+            return f"Recommended: stay with {name}\n{reason}."
+        name = "the fitted DecayTable, below" if self._is_fitted_table(decay) else name
+        before = self.recall(self.served)
         advice = (
             f"Recommended: {name}\nExpected on new queries: {gain:+.3f} in recall@{self.k}, "
-            f"from {before:.3f} with no decay to {before + gain:.3f}."
+            f"from {before:.3f} with {self._name(self.served)} to {before + gain:.3f}."
         )
-        if self._trials["best_candidate"].recall_gain.low > gain:
+        if self._is_fitted_table(decay) and self._trials["best_candidate"].recall_gain.low > gain:
             advice += "\nThe best candidate gains more, but the table spares rarely needed types."
         return advice
 
@@ -192,8 +228,12 @@ class RankingReport:
         if self._is_fitted_table(decay):
             return "report.fitted"
         code = "no decay" if decay is None else as_code(decay)
-        is_short = len(code) <= _CODE_WIDTH
-        return code if is_short else f"report.candidates[{self.candidates.index(decay)}]"
+        if len(code) <= _CODE_WIDTH:
+            return code
+        is_served = decay == self.served
+        return (
+            "report.served" if is_served else f"report.candidates[{self.candidates.index(decay)}]"
+        )
 
     def _fitted_curves(self) -> list[dict[str, Any]]:
         """Return a row for each fitted curve: its types, and how often their needs were found."""
@@ -201,7 +241,12 @@ class RankingReport:
             return []
         needs, groups = self._needs, curve_groups(self._needs)
         every_name = np.array([*needs.types.names, None], object)
-        rows = []
+        weight, rows = measures.need_weights(needs), []
+        ranks = {
+            "found_with_no_decay": self._ranks[None],
+            "found_as_served": self._ranks[self.served],
+            "found_held_out": self._trials["fitted"].ranks,
+        }
         for group in range(groups.max() + 1):
             names, some = every_name[groups == group].tolist(), groups[needs.types.codes] == group
             curve = self.fitted
@@ -212,9 +257,9 @@ class RankingReport:
                 row |= {
                     "median_age_days": float(np.median(needs.age_days[some])),
                     "oldest_age_days": float(needs.age_days[some].max()),
-                    "found_with_no_decay": float(np.mean(self._ranks[None][some] > 0)),
-                    "found_held_out": float(np.mean(self._trials["fitted"].ranks[some] > 0)),
                 }
+                for name, of_need in ranks.items():
+                    row[name] = float(np.average(of_need[some] > 0, weights=weight[some]))
             rows.append(row)
         return rows
 
@@ -228,66 +273,39 @@ class RankingReport:
             if row["queries"]:
                 days = row["median_age_days"]
                 age = f"{days:.2g} d" if days < 10 else f"{days:,.0f} d"
-                found = f"{row['found_with_no_decay']:.0%} -> {row['found_held_out']:.0%}"
+                found = f"{row['found_as_served']:.0%} -> {row['found_held_out']:.0%}"
             rows.append([names, curve, queries, age, found])
         header = ["type", "curve", "needed by", "median age", "found, held out"]
         left_out = len(rows) - len(rows[:most])
         return text_table(header, rows[:most]) + (f"\nand {left_out} more" if left_out else "")
 
-    def _mean(self, measure: Callable[[Ranks, Integers], Floats], decay: Decay, part: str) -> float:
+    def _mean(self, measure: Callable[[Ranks, Needs], Measure], decay: Decay, part: str) -> float:
         if decay not in self.candidates:
             raise ValueError(f"{decay!r} was not a candidate; pass it in candidates=")
-        values = measure(self._ranks[decay], self._needs.query)
-        some = values[self._parts[read_choice(part, "part", self._parts)]]
-        return float(some.mean()) if len(some) else float("nan")
+        some = self._parts[read_choice(part, "part", self._parts)]
+        return measure(self._ranks[decay], self._needs).part(some).mean()
 
-    @cached_property
-    def _figures(self) -> dict[str, Any]:
-        """Nested dicts of arrays, each of which has a value for every candidate."""
-        later, query = self._parts["later"], self._needs.query
-        ranks = np.array(list(self._ranks.values()))
-        recall, mrr = recall_by_query(ranks, query), mrr_by_query(ranks, query)
-        bands = np.searchsorted(_AGE_LIMITS, self._needs.age_days, "right")
-        by_age = {}
-        for band, label in enumerate(_BANDS):
-            if (some := bands == band).any():
-                by_age[label] = _bootstrap(
-                    recall=recall_by_query(ranks[:, some], query[some]),
-                    mrr=mrr_by_query(ranks[:, some], query[some]),
-                )
+    def _figures(self, decay: Decay) -> dict[str, Any]:
+        """Return one candidate's recall and MRR: overall, in the later half, and by age."""
+        needs, ranks = self._needs, self._ranks[decay]
+
+        def both(some: Booleans) -> dict[str, Any]:
+            part = ranks[some], needs.take(some)
+            return {
+                name: measure(*part).interval(self._question, least=0.0)._asdict()
+                for name, measure in (("recall", measures.recall), ("mrr", measures.mrr))
+            }
+
+        gain = measures.recall(ranks, needs).minus(measures.recall(self._ranks[self.served], needs))
+        later = both(needs.query >= self._queries // 2)
+        later["gain"] = gain.part(self._parts["later"]).interval(self._question)._asdict()
+        bands = np.searchsorted(_AGE_LIMITS, needs.age_days, "right")
         return {
-            **_bootstrap(recall=recall, mrr=mrr),
-            "later": _bootstrap(
-                recall=recall[:, later], mrr=mrr[:, later], gain=(recall - recall[0])[:, later]
-            ),
-            "by_age": by_age,
+            "decay": decay and decay.to_dict(),
+            **both(np.ones(len(ranks), np.bool_)),
+            "later": later,
+            "by_age": {_BANDS[band]: both(bands == band) for band in np.unique(bands)},
         }
-
-
-def _bootstrap(**measures: Floats) -> dict[str, dict[str, Floats]]:
-    """Return the mean over queries and its 95% interval, for each measure and candidate."""
-    values = np.array(list(measures.values()))
-    rng, count = np.random.default_rng(0), values.shape[-1]
-    means = [
-        values @ np.bincount(rng.integers(0, count, count), minlength=count) / count
-        for _ in range(_RESAMPLES)
-    ]
-    low, high = np.quantile(means, [0.025, 0.975], axis=0)
-    return {
-        name: {"mean": values[at].mean(axis=1), "low": low[at], "high": high[at]}
-        for at, name in enumerate(measures)
-    }
-
-
-def _figures_of(figures: dict[str, Any], candidate: int) -> dict[str, Any]:
-    return {
-        key: _figures_of(value, candidate) if isinstance(value, dict) else float(value[candidate])
-        for key, value in figures.items()
-    }
-
-
-def _interval(gain: Gain) -> dict[str, float]:
-    return {"mean": gain.mean, "low": gain.low, "high": gain.high}
 
 
 def _cell(figure: dict[str, float], sign: str = "") -> str:

@@ -6,9 +6,11 @@ import numpy as np
 
 from ebbing.backtest._ranks import best_hits, credit_by_curve
 from ebbing.backtest.history import History, HitBatch, Needs
+from ebbing.backtest.measures import need_weights
 from ebbing.kernels.interface import Booleans, Floats, Integers
 from ebbing.ranking.adjusted import adjusted_similarity
 from ebbing.ranking.curves import Curve, Exponential
+from ebbing.ranking.scoring import weighted
 from ebbing.ranking.table import DecayTable
 
 FLAT_CURVE = Exponential(365, floor=1)
@@ -19,7 +21,7 @@ _HALF_LIVES_TRIED = 13
 # Floors are powers of the score ratio, which is a typical query's tenth score over its first, both
 # measured from its baseline. So they suit scores that lie close together as well as spread ones.
 _FLOOR_POWERS = (0.125, 0.25, 0.5, 0.75, 1, 1.25, 1.5, 2, 3, 5, 9, 16)
-# A type that n queries needed keeps a floor of at least score_ratio ** ((n / this) ** 2).
+# A type that n questions needed keeps a floor of at least score_ratio ** ((n / this) ** 2).
 _QUERIES_TO_TRUST = 3
 # A type must gain this many queries to take a curve that is 1 - score_ratio from the shared one.
 _PENALTY = 0.125
@@ -52,23 +54,28 @@ class TableFit:
         self._needs = np.flatnonzero(np.isin(needs.query, sample))
         self._need_query = np.searchsorted(sample, needs.query[self._needs])
         self._need_group = self._groups[needs.types.codes[self._needs]]
+        self._need_question = history.question[needs.query[self._needs]]
         # These are the highest scores by query, group and curve.
         self._best = np.empty((len(sample), *shape), np.float32)
         self._need_score = np.zeros((len(self._needs), len(self._curves)), np.float32)
         self._shared_credit = np.zeros_like(self._need_score)  # if all types took that curve
-        # A need that is in no batch cannot be found under any curve, and keeps a weight of 0.
-        self._need_weight = np.zeros(len(self._needs))
+        # A need that is in no batch cannot be found under any curve.
+        self._is_findable = np.zeros(len(self._needs), np.bool_)
+        self._need_weight = need_weights(needs)[self._needs]
         for hits in history.batches(sample, depth, self._groups):
             self._score(hits, depth)
-        self._need_weight /= np.bincount(self._need_query)[self._need_query]
 
     def fit(self, is_used: Booleans) -> Curve | DecayTable:
         """Fit to the queries that `is_used` marks. A history with no types gets a single curve."""
         groups = self._best.shape[1]
         is_need_used = is_used[self._sample][self._need_query]
         weight = self._need_weight * is_need_used
+        # Repeats and rarely shown needs add weight but little evidence. So the weights are scaled
+        # to sum to the number of equal questions that would tell as much.
+        weight *= weight.sum() / (np.square(np.bincount(self._need_question, weight)).sum() or 1)
+        weight *= self._is_findable
         query_counts = _queries_by_group(
-            self._need_query[is_need_used], self._need_group[is_need_used], groups
+            self._need_question[is_need_used], self._need_group[is_need_used], groups
         )
         lowest_floor = self._score_ratio ** ((query_counts / _QUERIES_TO_TRUST) ** 2)
 
@@ -110,11 +117,14 @@ class TableFit:
         groups, count = self._best.shape[1], len(hits.queries)
         query = np.arange(count).repeat(np.diff(hits.offsets))
         bucket = query * groups + self._groups[hits.types.codes]
-        order = np.lexsort((-hits.similarity, bucket))
+        above = hits.similarity - hits.baseline
+        if hits.weight is not None:
+            above = weighted(above, hits.weight, 0.0)
+        order = np.lexsort((-above, bucket))
         offsets = np.searchsorted(bucket[order], np.arange(count * groups + 1))
         ages, at = hits.age_days[order], np.flatnonzero(hits.need[order] >= 0)
         need = np.searchsorted(self._needs, hits.need[order[at]])
-        above = (hits.similarity - hits.baseline)[order]
+        above = above[order]
         above /= np.abs(above).max(initial=0) or 1  # keeps the order, and fits any into a float32
         best = np.empty((count, groups, len(self._curves), depth), np.float32)
         for number, curve in enumerate(self._curves):
@@ -126,7 +136,7 @@ class TableFit:
             half_rank = (rivals > own).sum(axis=(1, 2)) + (rivals >= own).sum(axis=(1, 2))
             self._shared_credit[need, number] = self._credit.take(half_rank, mode="clip")
         self._best[np.searchsorted(self._sample, hits.queries)] = best
-        self._need_weight[need] = 1
+        self._is_findable[need] = True
 
 
 def _queries_by_group(query: Integers, group: Integers, groups: int) -> Integers:

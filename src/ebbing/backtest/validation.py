@@ -1,173 +1,142 @@
-"""Measures a way of choosing a decay on the queries that the choice did not see."""
+"""Decides whether to leave the served decay, on questions that the choice did not see."""
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
-from ebbing.backtest._ranks import rank_needs
-from ebbing.backtest.history import History, HitBatch, numbered
-from ebbing.kernels.interface import Booleans, Floats, Integers
-from ebbing.ranking.adjusted import adjusted_similarity
-from ebbing.ranking.baseline import uses_baseline
-from ebbing.ranking.policy import Decay, policy_of
+from ebbing.backtest import measures
+from ebbing.backtest.history import History
+from ebbing.backtest.measures import Interval, Measure, Ranks
+from ebbing.kernels.interface import Booleans, Integers
+from ebbing.ranking.policy import Decay
 from ebbing.ranking.table import DecayTable
 
-# Fewer queries than this cannot show a gain.
-MIN_QUERIES = 20
+# Fewer distinct questions than this cannot show a gain.
+MIN_QUESTIONS = 20
+# A history that cannot rule out a gain in recall of this size does not vouch for the served decay.
+GAIN_THAT_MATTERS = 0.02
 _FOLDS = 5
-_Z_95, _Z_99 = 1.96, 2.58
 
-# The rank of each needed memory, from 1, or 0 if it is outside the top k. The last axis is needs.
-Ranks = NDArray[np.int32]
-RanksByDecay = dict[Decay, Ranks]
+Verdict: TypeAlias = Literal["change", "keep", "cannot tell"]
+
+
+class _Bar(NamedTuple):
+    """The standard errors by which a gain must be above 0."""
+
+    over_questions: float
+    over_owners: float  # one owner's questions resemble each other, so owners must agree too
+
+
+# Two choices are tested on two measures. With this, chance passes one of the four tests in 2%.
+_COMPLETE_BAR = _Bar(over_questions=2.58, over_owners=1.96)
+# Here only recall is tested, so the same 2% is shared by two tests. The weights add noise to each
+# owner's gain, and at 1.96 over owners most logs of Memora could not show its real gain of 0.08.
+_WEIGHTED_BAR = _Bar(over_questions=2.33, over_owners=1.28)
 
 
 class Folds(NamedTuple):
-    """A split of the queries into a few folds, of which each is held out in turn."""
+    """A split of the queries into a few folds. Repeats of a question lie in the same one."""
 
-    by: str  # "owner" or "time"
     of_query: Integers
     total: int
+    owner: Integers | None  # of each query's question, if whole owners are held out
+
+    @property
+    def by(self) -> str:
+        return "time" if self.owner is None else "owner"
 
     def training_sets(self) -> list[Booleans]:
         """Return, for each fold, a mask of the queries outside it."""
         return [self.of_query != fold for fold in range(self.total)]
 
 
-class Gain(NamedTuple):
-    """The mean gain over no decay on held-out queries, with its 95% interval."""
-
-    mean: float
-    low: float
-    high: float
-    later_mean: float  # over the later half of the queries
-    is_significant: bool
-
-
 class Trial(NamedTuple):
-    """A decay chosen on all the queries, and how that way of choosing did on held-out ones."""
+    """A decay chosen on all the queries, and what that way of choosing gained on held-out ones."""
 
     decay: Decay
     ranks: Ranks
-    recall_gain: Gain
-    mrr_gain: Gain
-
-    @property
-    def holds_up(self) -> bool:
-        """Whether recall or MRR gains clearly, also in the later half, and recall never falls."""
-        recall = self.recall_gain
-        return (
-            self.decay is not None
-            and min(recall.mean, recall.later_mean) >= 0
-            and any(gain.is_significant and gain.later_mean > 0 for gain in (recall, self.mrr_gain))
-        )
+    recall_gain: Interval
+    mrr_gain: Interval
+    holds_up: bool
 
 
-def replay(history: History, decays: Sequence[Decay], k: int) -> RanksByDecay:
-    """Rank the hits of every query under each decay."""
-    ranks = {decay: np.zeros(len(history.needs.query), np.int32) for decay in decays}
-    policies = list(map(policy_of, ranks))
-    curves_by_type = [
-        tuple(each.shapes.get(name, each.fallback) if name else each.untyped for each in policies)
-        for name in [*history.needs.types.names, None]
-    ]
-    queries = np.arange(len(history.asked_by))
-    for hits in history.batches(queries, k, numbered(curves_by_type), decays):
-        for decay, out in ranks.items():
-            rank_needs(_scores(hits, decay), hits.offsets, hits.need, k, out)
-    return ranks
+def folds_of(history: History) -> Folds:
+    """Keep each owner's questions together, unless there are few owners or one asks most.
 
-
-def _scores(hits: HitBatch, decay: Decay) -> Floats:
-    """Return the adjusted similarities, each with the baseline of its own query."""
-    if not (uses_baseline(policy_of(decay)) and hits.baseline.any()):
-        return adjusted_similarity(
-            hits.similarity, hits.age_days, hits.types, decay=decay, importance=hits.importance
-        )
-    above = hits.similarity - hits.baseline
-    decayed = adjusted_similarity(above, hits.age_days, hits.types, decay=decay)
-    # Adding the baseline back would round a score that did not decay, and so could change a tie.
-    return np.where(decayed == above, hits.similarity, hits.baseline + decayed)
-
-
-def recall_by_query(ranks: Ranks, query: Integers) -> Floats:
-    """Return the share found of each query's needs, given each need's query."""
-    _, starts, counts = np.unique(query, return_index=True, return_counts=True)
-    recall: Floats = np.add.reduceat(ranks > 0, starts, axis=-1, dtype=np.int64) / counts
-    return recall
-
-
-def mrr_by_query(ranks: Ranks, query: Integers) -> Floats:
-    """Return 1 / the rank of the first need that each query found, or 0."""
-    _, starts = np.unique(query, return_index=True)
-    return np.maximum.reduceat((ranks > 0) / np.maximum(ranks, 1), starts, axis=-1)
-
-
-def folds_of(asked_by: Integers) -> Folds:
-    """Keep each owner's queries together, unless there are few owners or one asks most."""
-    sizes = np.bincount(asked_by)
+    A question takes its owner and its time from the first query that asked it.
+    """
+    question = history.question
+    first_asker = history.asked_by[np.unique(question, return_index=True)[1]]
+    sizes, count = np.bincount(first_asker), len(first_asker)
     total = min(_FOLDS, int(np.count_nonzero(sizes)))
-    if total < 3 or 2 * sizes.max() > len(asked_by):
-        return Folds("time", np.arange(len(asked_by)) * _FOLDS // len(asked_by), _FOLDS)
-    rank_by_size = np.argsort(np.argsort(-sizes, kind="stable"))
-    return Folds("owner", rank_by_size[asked_by] % total, total)
+    if total < 3 or 2 * sizes.max() > count:
+        return Folds(question * _FOLDS // count, _FOLDS, owner=None)
+    owner, rank_by_size = first_asker[question], np.argsort(np.argsort(-sizes, kind="stable"))
+    return Folds(rank_by_size[owner] % total, total, owner)
 
 
-def cross_validate(
-    history: History, folds: Folds, decay: Decay, by_fold: list[Decay], ranks: RanksByDecay
-) -> Trial:
-    """Score each fold under its decay in `by_fold`, which was chosen as `decay` was, without it."""
-    query = history.needs.query
-    held_out = np.choose(folds.of_query[query], [ranks[each] for each in by_fold])
-    clusters = history.asked_by if folds.by == "owner" else np.arange(len(history.asked_by))
-    recall = recall_by_query(held_out, query) - recall_by_query(ranks[None], query)
-    mrr = mrr_by_query(held_out, query) - mrr_by_query(ranks[None], query)
-    return Trial(decay, held_out, _gain(recall, clusters), _gain(mrr, clusters))
+class Validation:
+    """Compares decays with the served one, given the ranks of the needs under each."""
 
+    def __init__(
+        self, history: History, folds: Folds, served: Decay, ranks: dict[Decay, Ranks]
+    ) -> None:
+        self.needs, self.question = history.needs, history.question
+        self.folds, self.served, self.ranks = folds, served, ranks
+        self.later = slice(len(self.question) // 2, None)
 
-def best_candidate(history: History, folds: Folds, ranks: RanksByDecay) -> Trial:
-    """Choose the decay with the best recall, then MRR, and cross-validate that choice."""
-    decays, matrix = list(ranks), np.array(list(ranks.values()))
-    recall = recall_by_query(matrix, history.needs.query)
-    mrr = mrr_by_query(matrix, history.needs.query)
+    def recall_gain(self, ranks: Ranks) -> Measure:
+        served = measures.recall(self.ranks[self.served], self.needs)
+        return measures.recall(ranks, self.needs).minus(served)
 
-    def best(used: Booleans | slice) -> Decay:
-        order = np.lexsort((-mrr[:, used].sum(axis=1), -recall[:, used].sum(axis=1)))
-        return decays[int(order[0])]
+    def trial(self, decay: Decay, by_fold: list[Decay]) -> Trial:
+        """Score each fold under its decay in `by_fold`, chosen as `decay` was but without it."""
+        needs, question = self.needs, self.question
+        ranks = np.choose(self.folds.of_query[needs.query], [self.ranks[each] for each in by_fold])
+        recall = self.recall_gain(ranks)
+        mrr = measures.mrr(ranks, needs).minus(measures.mrr(self.ranks[self.served], needs))
+        # People cite what they see first, so the order of shown hits is no evidence.
+        gains = [recall, mrr] if needs.chance is None else [recall]
+        holds_up = (
+            decay != self.served
+            and min(recall.mean(), recall.part(self.later).mean()) >= 0
+            and any(map(self._is_clear, gains))
+        )
+        return Trial(decay, ranks, recall.interval(question), mrr.interval(question), holds_up)
 
-    by_fold = list(map(best, folds.training_sets()))
-    return cross_validate(history, folds, best(slice(None)), by_fold, ranks)
+    def best_candidate(self, decays: list[Decay]) -> Trial:
+        """Choose the decay with the best recall, then MRR, and cross-validate that choice."""
+        recall, mrr = (
+            np.array([measure(self.ranks[decay], self.needs).earned for decay in decays])
+            for measure in (measures.recall, measures.mrr)
+        )
 
+        def best(used: Booleans | slice) -> Decay:
+            order = np.lexsort((-mrr[:, used].sum(axis=1), -recall[:, used].sum(axis=1)))
+            return decays[int(order[0])]
 
-def recommend(fitted: Trial | None, candidate: Trial, query: Integers) -> Trial | None:
-    """Prefer the fit, unless it is one curve and the candidate leads it by a standard error."""
-    if fitted is None or not fitted.holds_up:
-        return candidate if candidate.holds_up else None
-    # A candidate can get ahead of a table by burying the types that few queries needed.
-    if isinstance(fitted.decay, DecayTable):
-        return fitted
-    lead = recall_by_query(candidate.ranks, query) - recall_by_query(fitted.ranks, query)
-    return candidate if candidate.holds_up and lead.sum() > _noise_of_sum(lead) else fitted
+        return self.trial(best(slice(None)), list(map(best, self.folds.training_sets())))
 
+    def recommend(self, fitted: Trial | None, candidate: Trial) -> Trial | None:
+        """Prefer the fit, unless it is one curve and the candidate leads it by a standard error."""
+        if fitted is None or not fitted.holds_up:
+            return candidate if candidate.holds_up else None
+        # A candidate can get ahead of a table by burying the types that few queries needed.
+        if isinstance(fitted.decay, DecayTable):
+            return fitted
+        lead = self.recall_gain(candidate.ranks).minus(self.recall_gain(fitted.ranks))
+        is_ahead = candidate.holds_up and lead.mean() > lead.noise(self.question)
+        return candidate if is_ahead else fitted
 
-def _gain(by_query: Floats, clusters: Integers) -> Gain:
-    mean, count = float(by_query.mean()), len(by_query)
-    # One owner's queries resemble each other, so the interval must also hold over whole owners.
-    owners = len(np.unique(clusters))
-    by_cluster = _noise_of_sum(np.bincount(clusters, by_query - mean))
-    by_cluster *= (owners / (owners - 1)) ** 0.5
-    margin = _Z_95 * max(_noise_of_sum(by_query - mean), by_cluster) / count
-    return Gain(
-        mean=mean,
-        low=mean - margin,
-        high=mean + margin,
-        later_mean=float(by_query[count // 2 :].mean()),
-        is_significant=mean > margin and float(by_query.sum()) > _Z_99 * _noise_of_sum(by_query),
-    )
+    def possible_gain(self, decays: list[Decay]) -> float:
+        """Return the highest gain in recall that lies within the interval of one of `decays`."""
+        gains = (self.recall_gain(self.ranks[decay]) for decay in decays)
+        return max(gain.interval(self.question).high for gain in gains)
 
-
-def _noise_of_sum(values: NDArray[Any]) -> float:
-    """Return the standard deviation of the values' sum, if each one's sign were a coin toss."""
-    return float(np.sqrt(np.square(values).sum()))
+    def _is_clear(self, gain: Measure) -> bool:
+        bar, owner = _COMPLETE_BAR if self.needs.chance is None else _WEIGHTED_BAR, self.folds.owner
+        return (
+            gain.mean() > bar.over_questions * gain.noise(self.question)
+            and (owner is None or gain.mean() > bar.over_owners * gain.error(owner))
+            and gain.part(self.later).mean() > 0
+        )

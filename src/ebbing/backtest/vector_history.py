@@ -86,6 +86,8 @@ class VectorHistory:
 
         order = np.argsort(times, kind="stable")
         self._queries, self._asked_at, self.asked_by = asked[order], times[order], askers[order]
+        vectors_asked = map(np.ndarray.tobytes, self._queries)
+        self.question = numbered(list(zip(self.asked_by.tolist(), vectors_asked, strict=True)))
         # A need's key is one number that stands for its query and its row.
         query = np.argsort(order).repeat(list(map(len, wanted)))
         self._need_keys = np.unique(query * len(matrix) + np.concatenate(wanted))
