@@ -3,6 +3,7 @@ import numpy as np
 import ebbing.backtest
 from benchmarks import data, peers
 from benchmarks.harness import OURS, Unchecked, race
+from ebbing.backtest._gaps import are_recorded
 from tests.backtest.workloads import access_log, mixed_memories
 
 PARAMS = ebbing.DecayParams()
@@ -12,13 +13,14 @@ DECAYS = [ebbing.Exponential(h, floor) for h in (7, 30, 90, 365) for floor in (0
 def rescore_daily(created, rows, times):
     origin = created.min()
     created, times = (created - origin) / data.DAY, (times - origin) / data.DAY
+    created = np.maximum(created, times[0])  # the clock starts then, and never stops
     count, last, salience = (
         np.zeros(len(created)),
         np.full(len(created), np.nan),
         np.ones(len(created)),
     )
     gone, lost, done = np.zeros(len(created), bool), 0, 0
-    for day in range(int(max(created.max(), times[-1])) + 1):
+    for day in range(int(times[-1]) + 1):
         today = slice(done, done := np.searchsorted(times, day, "right"))
         lost += np.count_nonzero(gone[rows[today]])
         np.add.at(count, rows[today], 1.0)
@@ -40,9 +42,12 @@ def rescore_daily(created, rows, times):
 )
 def test_replay(rows):
     log = access_log(rows // 10, rows)
+    # The peer is spared the work of finding which accesses a recorder would count.
+    is_recorded = are_recorded(log[1], log[2], log[0], 60)
+    recorded = log[0], log[1][is_recorded], log[2][is_recorded]
     return {
         OURS: lambda: ebbing.backtest.retention(*log, candidates=[PARAMS]).lost(PARAMS),
-        "rescoring daily": lambda: rescore_daily(*log),
+        "rescoring daily": lambda: rescore_daily(*recorded),
     }
 
 

@@ -44,8 +44,9 @@ def test_the_fit_stores_less_than_the_grid_within_the_same_loss():
 @pytest.mark.parametrize("scale", [1e-4, 30])
 def test_it_fits_at_any_time_scale(scale):
     usual = backtest.retention(*lasting_favourites(), max_stored=0.25).recommended
-    options = {"sweep_every_days": scale, "protect_days": 7 * scale, "max_stored": 0.25}
-    best = backtest.retention(*lasting_favourites(days=1000 * scale), **options).recommended
+    options = {"sweep_every_days": scale, "protect_days": 7 * scale, "idle_days": 7 * scale}
+    log = lasting_favourites(days=1000 * scale)
+    best = backtest.retention(*log, max_stored=0.25, **options).recommended
     assert (best.lambda_ * scale, best.mu * scale, best.sigma) == pytest.approx(
         (usual.lambda_, usual.mu, usual.sigma), rel=0.02
     )

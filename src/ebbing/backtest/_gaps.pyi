@@ -1,7 +1,15 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from ebbing.kernels.interface import Floats, Integers
+from ebbing.kernels.interface import Booleans, Floats, Integers
+
+def are_recorded(
+    keys: Integers, times: Floats, opens_at: Floats, least_apart: float, /
+) -> Booleans:
+    """Tell which accesses come at least `least_apart` after the last recorded one of their key.
+
+    One that comes before its key's `opens_at` is not recorded either.
+    """
 
 def idle_gaps(
     created: Floats,

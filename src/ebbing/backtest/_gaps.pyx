@@ -1,5 +1,5 @@
 # cython: boundscheck=True
-"""One pass over an access log, to find the gaps between accesses in which a sweep could evict."""
+"""Passes over an access log: which accesses count, and in which gaps a sweep could evict."""
 
 from libc.math cimport ceil
 from libc.stdint cimport int64_t, uint8_t
@@ -21,6 +21,20 @@ cdef struct Gap:
 _GAP = np.dtype(
     [("row", "i8"), ("start", "f8"), ("last_sweep", "f8"), ("accesses", "f8"), ("actors", "f8")]
 )
+
+
+def are_recorded(
+    const int64_t[::1] keys, const double[::1] times, opens_at, double least_apart, /,
+):
+    cdef double[::1] due_at = np.array(opens_at, float)
+    result = np.empty(len(keys), bool)
+    cdef uint8_t[::1] is_recorded = result.view(np.uint8)
+    cdef Py_ssize_t i
+    for i in range(keys.shape[0]):
+        is_recorded[i] = times[i] >= due_at[keys[i]]
+        if is_recorded[i]:
+            due_at[keys[i]] = times[i] + least_apart
+    return result
 
 
 def idle_gaps(

@@ -14,6 +14,7 @@ from ebbing.retention.params import DecayParams
 # A policy that saves less than this is not worth any risk.
 MIN_SAVING = 0.01
 
+# The proportions that are tried, on the earlier half of the log. `_MU_RATIOS` are mu / lambda.
 # The values of the default `DecayParams` come first, so that they win a tie.
 _SIGMAS = (0.6, 0.3, 1, 2, 4)
 _MU_RATIOS = (2, 1, 0.5, 0.25, 0.0625)
@@ -63,7 +64,7 @@ def fit_params(simulator: SweepSimulator, budget: Budget) -> DecayParams | None:
     fastest = 1000 / simulator.period
     rates = np.exp(np.arange(math.log(slowest), math.log(fastest), math.log(_RATE_STEP))).tolist()
     ranked = sorted(_proportions_to_try(simulator.salience), key=cost)
-    if simulator.actors is not None:
+    if simulator.log.is_new_actor.any():
         broader = [ranked[0]._replace(breadth_weight=weight) for weight in _BREADTH_WEIGHTS]
         ranked.insert(0, min([ranked[0], *broader], key=cost))
     parts = ["earlier", "later"] if budget.max_stored is None else ["all"]

@@ -1,58 +1,65 @@
 """`retention`: replays an access log through periodic sweeps, and fits `DecayParams` to it."""
 
+import dataclasses
 import math
 from collections.abc import Iterable
-from datetime import UTC, tzinfo
+from datetime import tzinfo
 
-import numpy as np
-
-from ebbing.backtest.history import read_row_numbers
+from ebbing.backtest.access_log import read_accesses, read_memories
 from ebbing.backtest.params_fit import Budget, fit_params
+from ebbing.backtest.replay_clocks import ReplayClocks
 from ebbing.backtest.retention_report import RetentionReport
 from ebbing.backtest.sweep_simulator import SweepSimulator
-from ebbing.inputs._labels import Encoder
-from ebbing.inputs.column import shared_length, to_floats, to_list
-from ebbing.inputs.containers import as_column
-from ebbing.inputs.hints import Many, Number, Time
-from ebbing.inputs.numbers import read_numbers
-from ebbing.inputs.parameters import FRACTION, NOT_NEGATIVE, POSITIVE, read_number
+from ebbing.inputs.fields import Columns, require_columns
+from ebbing.inputs.hints import Many, Number, Table, Time
+from ebbing.inputs.parameters import FRACTION, POSITIVE, read_number
 from ebbing.inputs.times import read_instants
 from ebbing.kernels.interface import MICROS_PER_DAY
 from ebbing.retention.params import DecayParams, weights_of
-from ebbing.retention.score import retention_score
+from ebbing.sweep.census import FEW_ROWS
+from ebbing.sweep.options import LIMIT_READERS, SweepOptions
 
 MAX_SWEEPS = 1_000_000
+# Besides the fit, the default proportions are tried at these half-lives in days, and thresholds.
 _HALF_LIVES = (90, 180, 365)
 _THRESHOLDS = (0.5, 0.2, 0.05)
 
 
 def retention(
-    created_at: Many,
+    created_at: Many | Table,
     accessed: Many,
     accessed_at: Many,
     *,
     candidates: Iterable[DecayParams] | None = None,
     fit: bool | None = None,
     salience: Number | Many | None = None,
+    owner: Many | None = None,
     actor: Many | None = None,
     sweep_every_days: float = 1,
-    protect_days: float = 7,
+    protect_days: float = SweepOptions.protect_days,
+    idle_days: float | None = SweepOptions.idle_days,
     max_loss: float | None = None,
     max_stored: float | None = None,
     until: Time | None = None,
-    unit: str = "s",
-    tz: tzinfo | str = UTC,
+    columns: Columns = Columns(),
+    unit: str | None = None,
+    tz: tzinfo | str | None = None,
 ) -> RetentionReport:
     """Fit `DecayParams` to an access log, and measure what each candidate would store and lose.
 
-    Every access is a need. One that finds its memory evicted is lost, and the memory stays gone.
+    Every access that a recorder would count is a need. One that finds its memory evicted is lost,
+    and the memory stays gone.
 
     Parameters
     ----------
-    created_at, salience : columns
-        The memories that a sweep may evict. Leave out pinned ones and other tiers.
+    created_at : column or table
+        When each memory was written. Or the table of memories that a sweep reads, whose
+        `salience`, owner, `pinned` and `tier` are then found as the sweep finds them.
     accessed, accessed_at, actor : columns
-        The log: the row number of the memory, when it was needed, and by whom.
+        The log: which memory was needed, when, and by whom. `accessed` holds a table's ids, or
+        else row numbers.
+    salience, owner : columns, optional
+        One value for each memory. With no owner, all memories share one clock.
     candidates : DecayParams, optional
         By default a grid of half-lives and thresholds.
     fit : bool, optional
@@ -61,50 +68,59 @@ def retention(
         The budget, which is one of these: the share of needs that may be lost, or the share of
         memories that may be stored, summed over all sweeps. The default is ``max_loss=0.01``.
     until : time, optional
-        When the log ends. By default, at its last event.
-    sweep_every_days, protect_days, unit, tz
+        When the log ends. By default, at its last access.
+    sweep_every_days, protect_days, idle_days, columns
+        As you run the sweep.
+    unit, tz : optional
+        How to read every time. By default they are those of `columns`.
     """
     policies = list(dict.fromkeys(_default_grid() if candidates is None else candidates))
     for params in policies:
         weights_of(params)
     budget = _read_budget(max_loss, max_stored)
     period = read_number(sweep_every_days, "sweep_every_days", POSITIVE)
-    created = read_instants(created_at, "created_at", unit, tz)
-    times = read_instants(accessed_at, "accessed_at", unit, tz)
-    rows = read_row_numbers(accessed, "accessed", len(created))
-    actors = None
-    if actor is not None:  # a null is encoded as -1, and counts as one more actor
-        actors = Encoder().encode_list(to_list(as_column(actor, "actor"))) + np.int64(1)
-    saliences = to_floats(read_numbers(salience, "salience"), len(created))
-    shared_length(created_at=created, salience=saliences)
-    retention_score(0.0, salience=saliences)  # raises an error that names a bad salience's row
-    if not shared_length(accessed=rows, accessed_at=times, actor=actors):
-        raise ValueError("the log is empty; with no needs there is nothing to lose")
-    if (is_early := times < created.take(rows)).any():
-        at = int(np.argmax(is_early))
-        raise ValueError(f"accessed_at[{at}] is before memory {rows[at]} was created")
-    if (times[1:] < times[:-1]).any():
-        order = np.argsort(times)
-        times, rows, actors = times[order], rows[order], None if actors is None else actors[order]
+    protect_days = LIMIT_READERS["protect_days"](protect_days, "protect_days")
+    idle_days = LIMIT_READERS["idle_days"](idle_days, "idle_days")
+    columns = require_columns(columns)
+    if unit is not None or tz is not None:
+        columns = dataclasses.replace(columns, unit=unit or columns.unit, tz=tz or columns.tz)
+    memories = read_memories(created_at, salience, owner, columns)
+    log = read_accesses(memories, accessed, accessed_at, actor, columns)
 
-    origin, end = created.min(), max(created.max(), times[-1])
+    # Past the last access no need would be seen, so any eviction there would seem to be free.
+    origin, end = memories.created.min(), log.times[-1]
     if until is not None:
-        last_event, end = end, read_instants(until, "until", unit, tz).item()
-        if end < last_event:
-            raise ValueError("until is before the last event of the log")
-    if (end - origin) / MICROS_PER_DAY > MAX_SWEEPS * period:
+        end = read_instants(until, "until", columns.unit, columns.zone).item()
+        if end < log.times[-1]:
+            raise ValueError("until is before the last access of the log")
+    days = (end - origin) / MICROS_PER_DAY
+    if days > MAX_SWEEPS * period:
         raise ValueError(f"that is over the limit of {MAX_SWEEPS:,} sweeps; raise sweep_every_days")
-    times -= origin
-    times /= MICROS_PER_DAY
+    log.times[:] -= origin
+    log.times[:] /= MICROS_PER_DAY
+    if len(memories.created) <= FEW_ROWS:  # a sweep of so few goes by the calendar
+        idle_days = None
+    clocks = ReplayClocks(memories.owners, log.rows, log.times, days, idle_days)
+
+    # An access to a memory that no sweep evicts runs its owner's clock, and does nothing else.
+    decays = memories.decays
+    if not decays.all():
+        log = log.take(decays[log.rows])
+        if not len(log.rows):
+            raise ValueError(
+                "every memory that the log names is pinned or of a tier that does not decay; "
+                "to replay all tiers, pass Columns(tier=None)"
+            )
+        log = log._replace(rows=(decays.cumsum() - 1)[log.rows])
     simulator = SweepSimulator(
-        created=(created - origin) / MICROS_PER_DAY,
-        salience=saliences,
-        accessed_row=rows,
-        accessed_at=times,
-        actors=actors,
-        end=(end - origin) / MICROS_PER_DAY,
+        created=(memories.created[decays] - origin) / MICROS_PER_DAY,
+        salience=memories.salience[decays],
+        owners=memories.owners[decays],
+        log=log,
+        clocks=clocks,
+        end=days,
         period=period,
-        protect_days=read_number(protect_days, "protect_days", NOT_NEGATIVE),
+        protect_days=protect_days,
     )
     should_fit = candidates is None if fit is None else fit
     fitted = fit_params(simulator, budget) if should_fit else None

@@ -66,7 +66,8 @@ class RetentionReport:
     def to_dict(self) -> dict[str, Any]:
         """Return plain data, with a TTL and both kinds of LRU at each candidate's size."""
         return {
-            "needs": len(self._simulator.accessed_row),
+            "needs": len(self._simulator.log.rows),
+            "days": self._simulator.end - self._simulator.start,
             "recommended": self.recommended and self.recommended.to_dict(),
             "fitted": self.fitted and self.fitted.to_dict(),
             "lru_wins": any(ratio > 1 for ratio in self._loss_ratios().values()),
@@ -99,13 +100,22 @@ class RetentionReport:
             if budget.max_stored is None
             else f"store at most {100 * budget.max_stored:g}% of memories"
         )
+        footer = f"{self._coverage()}\n{SEE_DETAILS}"
         if best is None:
-            return f"Recommended, to {aim}: keep everything\n{self._why_none()}\n\n{SEE_DETAILS}"
+            return f"Recommended, to {aim}: keep everything\n{self._why_none()}\n\n{footer}"
         rows = [["retention score", *_cells(self._costs[best])]]
         rows += [[_BASELINES[name], *_cells(each)] for name, each in self._baselines(best).items()]
-        table = text_table([f"{len(self._simulator.accessed_row):,} needs", *_COST_HEADER], rows)
+        table = text_table([f"{len(self._simulator.log.rows):,} needs", *_COST_HEADER], rows)
         advice = f"Recommended, to {aim}:\nparams={as_code(best)}\n{self._verdict()}"
-        return f"{advice}\n\n{table}\n\n{SEE_DETAILS}"
+        return f"{advice}\n\n{table}\n\n{footer}"
+
+    def _coverage(self) -> str:
+        simulator = self._simulator
+        days = simulator.end - simulator.start
+        text = f"The log covers {days:,.0f} days, and cannot show a need that comes back later."
+        if unseen := int((simulator.created > simulator.end).sum()):
+            text += f"\nMemories written after it ends are left out: {unseen:,}."
+        return text
 
     def _recommend(self) -> DecayParams | None:
         budget = self._budget
@@ -130,10 +140,11 @@ class RetentionReport:
         if self._budget.max_stored == 1:
             return "Everything fits."
         simulator = self._simulator
-        least = simulator.costs(simulator.evict_by_idle_time(0))["all"].stored
+        always_cold = DecayParams(cold_threshold=1e100)
+        least = simulator.costs(simulator.evict_by_score(always_cold))["all"].stored
         return (
             "The budget is not met: no policy that was tried stores so little. "
-            f"protect_days={simulator.protect_days:g} alone holds {least:.1%}."
+            f"protect_days={simulator.protect_days:g}, on the owners' clocks, holds {least:.1%}."
         )
 
     def _loss_ratios(self) -> dict[str, float]:
