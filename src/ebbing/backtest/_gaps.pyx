@@ -6,6 +6,11 @@ from libc.stdint cimport int64_t, uint8_t
 
 import numpy as np
 
+from ebbing.kernels.cython.lanes cimport prefetch
+
+cdef enum:
+    LOOK_AHEAD = 32  # in a large log, each access would otherwise wait for its memory's state
+
 cdef struct State:
     double touched  # when the memory was last created or accessed
     int accesses
@@ -29,8 +34,9 @@ def are_recorded(
     cdef double[::1] due_at = np.array(opens_at, float)
     result = np.empty(len(keys), bool)
     cdef uint8_t[::1] is_recorded = result.view(np.uint8)
-    cdef Py_ssize_t i
-    for i in range(keys.shape[0]):
+    cdef Py_ssize_t i, count = keys.shape[0]
+    for i in range(count):
+        prefetch(&due_at[keys[min(i + LOOK_AHEAD, count - 1)]])
         is_recorded[i] = times[i] >= due_at[keys[i]]
         if is_recorded[i]:
             due_at[keys[i]] = times[i] + least_apart
@@ -55,6 +61,7 @@ def idle_gaps(
     for i in range(accesses + memories):
         if i < accesses:
             row = rows[i]
+            prefetch(states + rows[min(i + LOOK_AHEAD, accesses - 1)])
             if not 0 <= row < memories:
                 raise IndexError(row)
             if times[i] / period > until:
