@@ -1,10 +1,14 @@
 """`AdapterSearch`: one search of an adapter, which finds the hits' vectors for `max_overlap`."""
 
+import math
 from collections.abc import Callable, Hashable, Sequence
+from operator import itemgetter
 from typing import Any, TypeAlias, cast
 
+from ebbing.inputs.window import ALL_TIME, Window
+from ebbing.kernels.interface import MICROS_PER_DAY
 from ebbing.ranking.fetched import Fetched
-from ebbing.ranking.options import Keywords, Options
+from ebbing.ranking.options import FOCUS, Keywords, Options
 from ebbing.ranking.rerank import Reranked
 from ebbing.ranking.retrieve import Search
 
@@ -13,6 +17,8 @@ ReadVectors: TypeAlias = Callable[[list[Any]], Sequence[Any]]
 
 # Few hits of a deep fetch are ever compared, so vectors are read on demand, this many at a time.
 _BLOCK_ROWS = 32
+# Under `around`, every memory that is further than this from the period is at the curve's floor.
+_FOCUS_MICROS = math.ceil(FOCUS.half_life_days * -math.log2(FOCUS.floor)) * MICROS_PER_DAY
 
 
 def k_or_default(k: int | None, default: int, options: Keywords) -> int | None:
@@ -47,10 +53,58 @@ class AdapterSearch(Search):
         """Return the answer, or None to have `depth` hits fetched."""
         return self.settle(self.vectors.attach(fetched))
 
-    def run(self, fetch: Callable[[int], Fetched]) -> Reranked:
-        while (hits := self.offer(fetch(self.depth))) is None:
-            pass
+    def run(
+        self,
+        fetch: Callable[[int], Fetched],
+        fetch_within: Callable[[int, Window], Fetched] | None = None,
+    ) -> Reranked:
+        """Fetch deeper until the result is exact.
+
+        ``fetch_within(depth, window)`` is `fetch` under the store's own filter on `created_at`. It
+        may give rows from outside the window, but must keep every row that could be read as
+        inside. The first fetch has no such filter, since it sets the baseline and is often enough.
+        """
+        first_depth = self.depth
+        first = fetch(first_depth)
+        hits = self.offer(first)
+        if hits is None and fetch_within is not None and (window := self._window()) != ALL_TIME:
+            self._page_length = None
+            if self.options.columns.subject is None:  # a replacement may lie at any depth
+                self.depth = first_depth
+            while hits is None:
+                hits = self.offer(self._joined(first, fetch_within(self.depth, window)))
+        while hits is None:
+            hits = self.offer(fetch(self.depth))
         return hits
+
+    def _window(self) -> Window:
+        """Return the times of creation outside which no unfetched row can enter the result."""
+        options, columns = self.options, self.options.columns
+        if options.normalize == "rank":  # a filter would change the ranks
+            return ALL_TIME
+        # A row at the floor cannot overtake k closer matches, unless something else counts too.
+        is_plain = options.limits is None and options.policy.weights is None
+        is_plain &= columns.subject is columns.weight is None
+        if options.around is not None and is_plain and self.found == self.k:
+            since = max(options.since, options.around.since - _FOCUS_MICROS)
+            until = min(options.until, options.around.until + _FOCUS_MICROS)
+            if since <= until:
+                return Window(since, until)
+        return Window(options.since, options.until)
+
+    def _joined(self, first: Fetched, page: Fetched) -> Fetched:
+        """Add the hits of the first fetch to those of a filtered page, best first."""
+        id_of = page.id_of or id
+        hits = {
+            id_of(item): (score, item, record)
+            for each in (first, page)
+            for score, item, record in zip(each.scores, each.items, each.records, strict=True)
+        }
+        is_similarity = self.options.distance is None
+        best_first = sorted(hits.values(), key=itemgetter(0), reverse=is_similarity)
+        scores, items, records = ([hit[at] for hit in best_first] for at in range(3))
+        rest = self._rest_after(page)
+        return Fetched(items, records, scores, rest, id_of=page.id_of, own_time_of=page.own_time_of)
 
 
 class _Vectors(Sequence[Any]):

@@ -27,6 +27,7 @@ class Rest(Enum):
     MORE = auto()  # a deeper fetch may give more
     NOTHING = auto()  # these hits are all that there is
     OUT_OF_REACH = auto()  # there may be more, but a deeper fetch would not give it
+    UNKNOWN = auto()  # a short page proves nothing, so the end is a page that has stopped growing
 
 
 class Fetched(Records):

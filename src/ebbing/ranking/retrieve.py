@@ -84,6 +84,8 @@ class Search:
         self.options = Options(**keywords)
         wanted = _USUAL_K if self.k is None else self.k
         self.depth = min(max(_FIRST_PER_K * wanted, _LEAST_FIRST), self.limit)
+        self.found = 0  # how many hits the best result so far has
+        self._page_length: int | None = None  # of the last page whose rest was unknown
 
     def settle(self, hits: Table) -> Reranked | None:
         """Return the answer, or None to have more fetched."""
@@ -112,6 +114,7 @@ class Search:
                     self.limit,
                 )
             return result
+        self.found = len(result)
         self.depth *= _GROWTH
         if not isinstance(table, Fused):  # a deeper fusion has another scale
             self.options.baseline = result.baseline
@@ -127,7 +130,10 @@ class Search:
 
     def _rest_after(self, table: Records | Frame) -> Rest:
         if isinstance(table, Fetched) and table.rest is not None:
-            return table.rest
+            if table.rest is not Rest.UNKNOWN:
+                return table.rest
+            before, self._page_length = self._page_length, len(table)
+            return Rest.NOTHING if len(table) == before else Rest.MORE
         lengths = table.list_lengths if isinstance(table, Fused) else [len(table)]
         if max(lengths, default=0) >= self.depth:
             return Rest.MORE
