@@ -3,7 +3,14 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from ebbing.backend.metadata import Edit, Metadata, MetadataStore, StoredMemory, id_batches
+from ebbing.backend.metadata import (
+    WRITE_ROWS,
+    Edit,
+    Metadata,
+    MetadataStore,
+    StoredMemory,
+    id_batches,
+)
 from ebbing.inputs.column import to_list
 from ebbing.inputs.documents import changes_for, value_of
 from ebbing.inputs.fields import Columns
@@ -11,7 +18,7 @@ from ebbing.inputs.stamps import time_for
 from ebbing.inputs.tables import Records, find_fields
 from ebbing.inputs.times import instants_of
 from ebbing.sweep._rows import as_rows
-from ebbing.sweep.accesses import ACCESS_FIELDS, due_accesses
+from ebbing.sweep.accesses import ACCESS_FIELDS, Access, due_accesses
 
 _WRITTEN_FIELDS = ("access_count", "last_accessed_at")
 _READ_FIELDS = tuple(field for field in ACCESS_FIELDS if field != "id")
@@ -20,34 +27,24 @@ _TRIES = 3
 
 
 def due_hits(hits: list[Metadata], columns: Columns, now: float) -> list[int]:
-    """Return the positions of the hits that are due an access.
-
-    A hit that no sweep would evict gets one too, since that runs its owner's clock. A hit with no
-    tier gets none, so that nothing is written to a store whose memories were never meant to fade.
-    """
-    rows = _read_rows(hits, columns, ("tier", *_READ_FIELDS))
-    if columns.tier is not None:
-        rows = [row for row in rows if row.get("tier")]
-    return [access.row["id"] for access in due_accesses(rows, now, columns)] if rows else []
+    """Return the positions of the hits that are due an access."""
+    return [access.row["id"] for access in _due(hits, columns, now, needs_tier=True)]
 
 
 def record(store: MetadataStore, ids: list[Any], columns: Columns, now: float) -> list[Any]:
     """Write an access to each of the memories that is due one, and return their ids."""
+    return _edit(store, ids, lambda memories: _access_edits(memories, columns, now))
 
-    def edits_for(memories: list[StoredMemory]) -> list[Edit]:
-        rows = _read_rows([each.metadata for each in memories], columns, _READ_FIELDS)
-        edits = []
-        for access in due_accesses(rows, now, columns):
-            memory = memories[access.row["id"]]
-            values = {
-                "last_accessed_at": time_for(now, memory.metadata, columns, "last_accessed_at")
-            }
-            if columns.access_count is not None:
-                values["access_count"] = int(access.count_so_far) + 1
-            edits.append(Edit(memory, changes_for(memory.metadata, columns, values), {}))
-        return edits
 
-    return _edit(store, ids, edits_for)
+def record_hits(
+    store: MetadataStore, hits: list[StoredMemory], columns: Columns, now: float
+) -> None:
+    """Write the accesses of a search. Only a hit that the store says has changed is read again."""
+    edits = _access_edits(hits, columns, now, needs_tier=True)
+    for at in range(0, len(edits), WRITE_ROWS):
+        batch = edits[at : at + WRITE_ROWS]
+        if changed := {edit.memory.id for edit in batch}.difference(store.write(batch)):
+            record(store, list(changed), columns, now)
 
 
 def recorded_in(metadata: Metadata, columns: Columns) -> dict[str, Any]:
@@ -56,22 +53,24 @@ def recorded_in(metadata: Metadata, columns: Columns) -> dict[str, Any]:
     return {field: value for field, value in values.items() if value is not None}
 
 
-def carry_over(
-    store: MetadataStore, before: Mapping[Any, dict[str, Any]], columns: Columns
-) -> None:
-    """Write back what `recorded_in` found before some memories were replaced.
+def are_lost(before: dict[str, Any], metadata: Metadata, columns: Columns) -> bool:
+    """Whether a new value needs the accesses that `recorded_in` found in the one that it replaces.
 
     A new value keeps its own accesses, unless they are a copy from before the latest one.
     """
+    own = recorded_in(metadata, columns)
+    times = [before.get("last_accessed_at"), own.get("last_accessed_at")]
+    old_time, new_time = instants_of(times, columns.unit, columns.zone)
+    return not own or bool(new_time < old_time)
 
-    def is_lost(memory: StoredMemory) -> bool:
-        old, new = before[memory.id], recorded_in(memory.metadata, columns)
-        times = [old.get("last_accessed_at"), new.get("last_accessed_at")]
-        old_time, new_time = instants_of(times, columns.unit, columns.zone)
-        return not new or bool(new_time < old_time)
+
+def carry_over(
+    store: MetadataStore, before: Mapping[Any, dict[str, Any]], columns: Columns
+) -> None:
+    """Write back what `recorded_in` found before some memories were replaced."""
 
     def edits_for(memories: list[StoredMemory]) -> list[Edit]:
-        lost = filter(is_lost, memories)
+        lost = [each for each in memories if are_lost(before[each.id], each.metadata, columns)]
         return [
             Edit(each, changes_for(each.metadata, columns, before[each.id]), {}) for each in lost
         ]
@@ -94,10 +93,30 @@ def _edit(
     return written
 
 
-def _read_rows(
-    documents: list[Metadata], columns: Columns, fields: tuple[str, ...]
-) -> list[dict[str, Any]]:
-    """Return each document's fields, with its position as its id."""
+def _access_edits(
+    memories: list[StoredMemory], columns: Columns, now: float, needs_tier: bool = False
+) -> list[Edit]:
+    edits = []
+    for access in _due([each.metadata for each in memories], columns, now, needs_tier):
+        memory = memories[access.row["id"]]
+        values = {"last_accessed_at": time_for(now, memory.metadata, columns, "last_accessed_at")}
+        if columns.access_count is not None:
+            values["access_count"] = int(access.count_so_far) + 1
+        edits.append(Edit(memory, changes_for(memory.metadata, columns, values), {}))
+    return edits
+
+
+def _due(documents: list[Metadata], columns: Columns, now: float, needs_tier: bool) -> list[Access]:
+    """Return the accesses that are due. The id of each one's row is its document's position.
+
+    A search needs a hit to have a tier, so that nothing is written to a store whose memories were
+    never meant to fade. Any tier will do, since an access runs the owner's clock.
+    """
+    needs_tier &= columns.tier is not None
+    fields = ("tier", *_READ_FIELDS) if needs_tier else _READ_FIELDS
     found = find_fields(Records(documents), columns, fields)
     positions = list(range(len(documents)))
-    return as_rows({"id": positions} | {k: to_list(v) for k, v in found.items()}, positions)
+    rows = as_rows({"id": positions} | {k: to_list(v) for k, v in found.items()}, positions)
+    if needs_tier:
+        rows = [row for row in rows if row.get("tier")]
+    return due_accesses(rows, now, columns) if rows else []

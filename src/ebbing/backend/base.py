@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from ebbing.backend import accesses
 from ebbing.backend.awaiting import in_thread
-from ebbing.backend.metadata import Metadata
+from ebbing.backend.metadata import Metadata, MetadataStore, StoredMemory
 from ebbing.backend.sweeping import log
 from ebbing.inputs.fields import Columns, require_columns
 from ebbing.inputs.hints import Time
@@ -145,10 +145,8 @@ class BaseAdapter(ABC):
         return options, others
 
     def _fetched(self, items: list[Any], scores: list[Any], has_more: bool = False) -> Fetched:
-        metadatas, rest = (
-            list(map(self._metadata_of, items)),
-            Rest.MORE if has_more else Rest.NOTHING,
-        )
+        metadatas = list(map(self._metadata_of, items))
+        rest = Rest.MORE if has_more else Rest.NOTHING
         return Fetched(
             items, metadatas, scores, rest, id_of=self._id_of, own_time_of=self._own_time_of
         )
@@ -173,6 +171,17 @@ class BaseAdapter(ABC):
 
     def _record_hits(self, hits: Reranked, options: Keywords) -> None:
         self._record(self._due_ids([hit.item for hit in hits], options), options)
+
+    def _record_as_read(
+        self, store: MetadataStore, hits: list[StoredMemory], options: Keywords
+    ) -> None:
+        """Record accesses from the metadata that a search has just read, which saves a trip.
+
+        It suits a store whose `write` changes only the keys that it is given, or checks a version.
+        """
+        if self._is_recording and hits and options.get("as_of") is None:
+            with self._never_failing():
+                accesses.record_hits(store, hits, self._columns, self._time_of_search(options))
 
     @contextmanager
     def _never_failing(self) -> Iterator[None]:
