@@ -70,7 +70,9 @@ def test_a_filtered_search_gives_the_ranking_of_the_whole_store(options):
         {"columns": Columns(group=lambda row: row["id"] // 100), "max_per_group": 1},
         {
             "columns": Columns(importance="trust"),
-            "decay": Blend(Exponential(9, floor=0), importance_weight=9),
+            "decay": Blend(
+                Exponential(9, floor=0), similarity_weight=1, recency_weight=1, importance_weight=9
+            ),
         },
         {"normalize": "rank"},
     ],
