@@ -108,7 +108,8 @@ class Log(SearchLog):
         explore, max_bytes = self._unexplored.explore, self._writer.max_bytes
         return partial(Log, explore=explore, max_bytes=max_bytes, seed=self._seed), (self._path,)
 
-    def _draw(self, served: Decay) -> Draw:
+    def draw(self, served: Decay) -> Draw:
+        """:meta private:"""
         if self._writer.is_failing:  # exploring would cost recall and teach nothing
             return _NEVER_EXPLORED
         if self._random.random() >= self._unexplored.explore:
@@ -116,7 +117,8 @@ class Log(SearchLog):
         decay = self._random.choice(log_format.other_decays(served))
         return Draw(self._unexplored.explore, is_explored=True, decay=decay)
 
-    def _add(self, search: LoggedSearch) -> str:
+    def add(self, search: LoggedSearch) -> str:
+        """:meta private:"""
         number, writer = _RANDOM.getrandbits(4 * _ID_DIGITS), self._writer
         writer.searches.append((number, search))
         if not writer.is_started:
@@ -124,12 +126,15 @@ class Log(SearchLog):
         self._has_searched = True
         return number.to_bytes(_ID_DIGITS // 2).hex()
 
-    def _warn(self, message: str) -> None:
-        self._writer.warn(message)
+    def pass_over(self, reason: str) -> None:
+        """:meta private:"""
+        self._writer.warn(f"some searches are neither logged nor explored, since {reason}")
 
 
 def _read_search_id(hits: Any) -> int | None:
     text = getattr(hits, "search_id", hits)
+    if type(text) is dict:  # as mem0's search returns
+        text = text.get("search_id", text)
     if text is None:
         return None
     if not isinstance(text, str):
@@ -144,9 +149,13 @@ def _read_search_id(hits: Any) -> int | None:
 
 
 def _read_memory_ids(ids: Any) -> list[Any]:
+    if type(ids) is list and {str, int}.issuperset(map(type, ids)):
+        return ids
     if hasattr(ids, "to_pylist"):
         ids = ids.to_pylist()
     is_one = isinstance(ids, str | bytes | Mapping) or not isinstance(ids, Iterable)
+    if isinstance(ids, tuple) and len(ids) == 2:  # LangGraph's id is a namespace and a key
+        is_one = isinstance(ids[0], tuple) and isinstance(ids[1], str)
     values = [ids] if is_one else list(ids)
     for id in values:
         is_hit = isinstance(id, Mapping) or hasattr(id, "adjusted_similarity")

@@ -13,9 +13,8 @@ from ebbing.backtest.log_format import HIT, NEED, NO_MEMORY, SEARCH, SHOWN, WEIG
 from ebbing.inputs.names import TypeCodes
 from ebbing.kernels.interface import MICROS_PER_DAY, Floats, Integers
 from ebbing.ranking.baseline import baseline_of_scores
-from ebbing.ranking.policy import Blend, Decay, decay_from_dict
-from ebbing.ranking.scoring import weighted
-from ebbing.ranking.top import top_k
+from ebbing.ranking.exploring import best_under
+from ebbing.ranking.policy import Decay, decay_from_dict
 
 # Embedding services give one text slightly different vectors, so repeats differ by up to this.
 _SAME_SIMILARITY = 1e-3
@@ -134,12 +133,12 @@ def _hits_of(search: _Search, wanted: set[int]) -> dict[str, NDArray[Any]]:
     counts = ~np.isnan(days)
     similarity, days, weight = similarity[counts], days[counts], search.weight[counts]
     (k, decays, chances), types = search.setting, search.types[counts]
-    chance = np.zeros(len(days))
+    chance, cuts = np.zeros(len(days)), weight if (weight < 1).any() else None
     for decay, share in zip(decays, chances, strict=True):
-        ranked = top_k(similarity, days, types, k=len(days), decay=decay, baseline=baseline)
-        level = 0.0 if isinstance(decay, Blend) else baseline
-        scores = weighted(ranked.adjusted_similarity, weight[ranked.ids], level)
-        chance[ranked.ids[np.lexsort((ranked.ids, -scores))[:k]]] += share
+        best = best_under(decay, k, baseline, similarity, days, types=types, weight=cuts)
+        chance[best.ids] += share
+    # An index may round a near tie the other way, but what it showed did have a chance.
+    chance[shown[counts] & (chance == 0)] = max(chances)
     return {
         "similarity": similarity,
         "days": days,

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from datetime import timedelta
 from typing import Annotated, Any, Self, cast
 
-from pydantic import AfterValidator, BaseModel, PlainSerializer, StrictFloat, model_validator
+from pydantic import AfterValidator, BaseModel, Field, PlainSerializer, StrictFloat, model_validator
 
 from ebbing.inputs.fields import Columns, require_columns
 from ebbing.ranking.options import Keywords, Options
@@ -44,6 +44,7 @@ class RerankFields(BaseModel):
     max_overlap: float | None = None
     budget: float | None = None
     cost: Callable[[Any], float] | None = None
+    log: Any = Field(None, exclude=True)
 
     @model_validator(mode="after")
     def _check_options(self) -> Self:

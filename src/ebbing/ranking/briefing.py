@@ -140,6 +140,8 @@ def briefing(
     if isinstance(hits, Fused):
         options.setdefault("columns", hits.columns)
     checked = Options(**options)
+    if checked.log is not None:
+        checked.log.pass_over("they are briefings")
     columns = checked.columns
     if columns.memory_type is None or text is None:
         raise ValueError("a briefing needs each hit's memory_type and text; neither may be None")

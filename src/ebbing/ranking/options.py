@@ -16,6 +16,7 @@ from ebbing.ranking.baseline import Baseline, read_baseline, uses_baseline
 from ebbing.ranking.curves import Exponential
 from ebbing.ranking.policy import Blend, Decay, needs_importance, policy_of
 from ebbing.ranking.scores import DISTANCES, NORMALIZERS
+from ebbing.ranking.search_log import SearchLog, read_log
 from ebbing.ranking.table import DecayTable
 from ebbing.ranking.top import read_min_similarity
 
@@ -49,6 +50,7 @@ class Keywords(TypedDict, total=False):
     max_overlap: float | None
     budget: Number | None
     cost: Callable[[Any], Number] | None
+    log: SearchLog | None
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
@@ -71,7 +73,9 @@ class Options(HitRules):
         "decay",
         "distance",
         "fields",
+        "given_baseline",
         "limits",
+        "log",
         "normalize",
         "policy",
     )
@@ -95,6 +99,7 @@ class Options(HitRules):
         max_overlap: float | None = None,
         budget: Number | None = None,
         cost: Callable[[Any], Number] | None = None,
+        log: SearchLog | None = None,
         **unknown: object,
     ) -> None:
         if unknown:
@@ -114,7 +119,7 @@ class Options(HitRules):
             is_blend = isinstance(decay, Blend)
             self.decay = dataclasses.replace(decay, curve_or_table=FOCUS) if is_blend else FOCUS  # type: ignore[type-var]
             self.policy = policy_of(self.decay)
-        self.baseline = read_baseline(baseline)  # None is yet to be estimated
+        self.baseline = self.given_baseline = read_baseline(baseline)  # None is yet to be estimated
         if not uses_baseline(self.policy) and (decay is not None or columns.weight is None):
             self.baseline = 0.0
 
@@ -130,6 +135,7 @@ class Options(HitRules):
         self.limits = None
         if not (max_per_group is max_overlap is budget is None):
             self.limits = _read_limits(max_per_group, max_overlap, budget, cost, columns)
+        self.log = None if log is None else read_log(log)
         self.fields = self._fields_to_read()
 
     def _fields_to_read(self) -> tuple[str, ...]:

@@ -12,12 +12,14 @@ from ebbing.ranking._hits import Hit, hits_of
 from ebbing.ranking.adjusted import adjusted_similarity
 from ebbing.ranking.baseline import Baseline
 from ebbing.ranking.explaining import Dropped, dropped_hits
+from ebbing.ranking.exploring import log_search
 from ebbing.ranking.fetched import Fetched
 from ebbing.ranking.fusion import Fused
 from ebbing.ranking.limiting import Limiter
 from ebbing.ranking.options import DEFAULT_COLUMNS, Options
 from ebbing.ranking.policy import Decay
 from ebbing.ranking.scoring import Scoring, score_hits, take
+from ebbing.ranking.search_log import SearchLog
 from ebbing.ranking.table import DecayTable
 from ebbing.ranking.top import read_k
 
@@ -32,11 +34,17 @@ class Reranked(list[Hit]):
         were its best. It is false if they did not come best first.
     baseline : float
         Only the part of each similarity above this was decayed.
+    search_id : str or None
+        What `Log.needed` knows this search by, if it was logged.
+    explored : bool
+        Whether the log had it ranked by another decay, which each hit's `explain()` names.
     """
 
-    __slots__ = ("_dropped", "baseline", "exact")
+    __slots__ = ("_dropped", "baseline", "exact", "explored", "search_id")
     exact: bool
     baseline: float
+    search_id: str | None
+    explored: bool
     _dropped: Iterable[Dropped]
 
     @property
@@ -65,6 +73,7 @@ def rerank(
     max_overlap: float | None = None,
     budget: Number | None = None,
     cost: Callable[[Any], Number] | None = None,
+    log: SearchLog | None = None,
 ) -> Reranked:
     """Order a backend's hits by adjusted similarity, and return its own objects.
 
@@ -109,6 +118,8 @@ def rerank(
         Keeps the best hits whose costs add up to at most this. One that does not fit is skipped.
     cost : function of a hit's item, optional
         Such as its number of tokens.
+    log : backtest.Log, optional
+        Keeps the search for a backtest, and has a share of searches rank by another decay.
     """
     if columns is DEFAULT_COLUMNS and isinstance(hits, Fused):
         columns = hits.columns
@@ -129,14 +140,24 @@ def rerank(
         max_overlap=max_overlap,
         budget=budget,
         cost=cost,
+        log=log,
     )
     return rank_table(as_table(hits), None if k is None else read_k(k), options)
 
 
 def rank_table(
-    table: Records | Frame, k: int | None, options: Options, *, is_whole: bool = False
+    table: Records | Frame,
+    k: int | None,
+    options: Options,
+    *,
+    is_whole: bool = False,
+    is_final: Callable[[Reranked], bool] | None = None,
 ) -> Reranked:
-    """Rerank with checked options. `is_whole` says that the store has no other rows."""
+    """Rerank with checked options. `is_whole` says that the store has no other rows.
+
+    A caller that may go on to fetch more says by `is_final` which result it will keep. Only that
+    one is logged, and perhaps explored, so the depth of a fetch never depends on the log's draw.
+    """
     if options.limits is None:
         best, scoring = score_hits(table, k, options)
         is_full = len(best.ids) == k
@@ -145,7 +166,20 @@ def rank_table(
         limiter = Limiter(table, options.limits, options.columns, scoring.judged.standing)
         best = take(ranked, limiter.first_admitted(ranked.ids.tolist(), k))
         is_full = len(best.ids) == k or limiter.is_spent
+    result = _result(table, best, scoring, is_full, is_whole)
+    if options.log is not None and (is_final is None or is_final(result)):
+        search_id, shown, scoring = log_search(options.log, table, k, best, scoring)
+        if shown is not best:
+            result = _result(table, shown, scoring, is_full, is_whole)
+            result.explored = True
+        result.search_id = search_id
+    return result
 
+
+def _result(
+    table: Records | Frame, best: Ranking, scoring: Scoring, is_full: bool, is_whole: bool
+) -> Reranked:
+    options = scoring.options
     if isinstance(table, Records):
         result = Reranked(hits_of(table.items, best, scoring))
     else:
@@ -154,7 +188,7 @@ def rank_table(
     result.exact = scoring.is_best_first and (
         is_whole or (is_scored_by_store(table, options) and _is_settled(best, is_full, scoring))
     )
-    result.baseline = scoring.baseline
+    result.baseline, result.search_id, result.explored = scoring.baseline, None, False
     result._dropped = dropped_hits(table, scoring.judged.standing)  # noqa: SLF001
     return result
 

@@ -72,6 +72,10 @@ async def aretrieve(
             return result
 
 
+def first_depth(k: int) -> int:
+    return max(_FIRST_PER_K * k, _LEAST_FIRST)
+
+
 class Search:
     """One call's progress: `depth` is how many hits to fetch next."""
 
@@ -83,7 +87,7 @@ class Search:
         self.keywords = keywords
         self.options = Options(**keywords)
         wanted = _USUAL_K if self.k is None else self.k
-        self.depth = min(max(_FIRST_PER_K * wanted, _LEAST_FIRST), self.limit)
+        self.depth = min(first_depth(wanted), self.limit)
         self.found = 0  # how many hits the best result so far has
         self._page_length: int | None = None  # of the last page whose rest was unknown
 
@@ -94,18 +98,21 @@ class Search:
             self.options = Options(**self.keywords | {"columns": table.columns})
         rest = self._rest_after(table)
         is_last = rest is not Rest.MORE or self.depth == self.limit
+
+        def is_final(result: Reranked) -> bool:
+            # Fused scores change with the depth, so no deeper fetch would make them exact.
+            return result.exact or is_last or (isinstance(table, Fused) and len(result) == self.k)
+
+        is_whole = rest is Rest.NOTHING
         try:
-            result = rank_table(table, self.k, self.options, is_whole=rest is Rest.NOTHING)
+            result = rank_table(table, self.k, self.options, is_whole=is_whole, is_final=is_final)
         except AbsentFields:  # a deeper hit may have the field that these lack
             if is_last:
                 raise
             self.depth = self.limit
             return None
-        # Fused scores change with the depth, so no deeper fetch would make them exact.
-        if isinstance(table, Fused) and len(result) == self.k:
-            return result
-        if result.exact or is_last:
-            if not result.exact and rest is Rest.MORE:
+        if result.explored or is_final(result):
+            if not result.exact and is_last and rest is Rest.MORE:
                 from logging import getLogger  # slow to import
 
                 getLogger("ebbing.ranking").info(

@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple
 
+from ebbing.inputs.errors import shown
 from ebbing.ranking.policy import Decay
 
 
@@ -41,12 +42,20 @@ class Draw(NamedTuple):
 class SearchLog:
     """The side of a log that searches use. No method raises or waits."""
 
-    def _draw(self, served: Decay) -> Draw:
+    def draw(self, served: Decay) -> Draw:
+        """Choose whether a search explores."""
         raise NotImplementedError
 
-    def _add(self, search: LoggedSearch) -> str:
+    def add(self, search: LoggedSearch) -> str:
         """Keep a search, and return its new id."""
         raise NotImplementedError
 
-    def _warn(self, message: str) -> None:
+    def pass_over(self, reason: str) -> None:
+        """Warn, once for each reason, that some searches are served as if there were no log."""
         raise NotImplementedError
+
+
+def read_log(log: object) -> SearchLog:
+    if not isinstance(log, SearchLog):
+        raise TypeError(f"log is {shown(log)}; it must be an ebbing.backtest.Log(path)")
+    return log
