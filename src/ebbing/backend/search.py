@@ -26,6 +26,22 @@ def k_or_default(k: int | None, default: int, options: Keywords) -> int | None:
     return default if k is None and options.get("budget") is None else k
 
 
+class LoggedItems(list[Any]):
+    """A framework's own list of results, with the `search_id` and `explored` of a `Reranked`."""
+
+    search_id: str | None
+    explored: bool
+
+
+def with_search_id(items: list[Any], hits: Reranked, log: object) -> list[Any]:
+    """Let `Log.needed` take the list that a framework's own call returns."""
+    if log is None:
+        return items
+    logged = LoggedItems(items)
+    logged.search_id, logged.explored = hits.search_id, hits.explored
+    return logged
+
+
 class VectorFinder:
     """Remembers the vectors of one search, so that a deeper fetch reads none of them again."""
 

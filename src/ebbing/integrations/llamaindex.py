@@ -13,7 +13,7 @@ with needs("llamaindex"):
     from llama_index.core.schema import MetadataMode, NodeWithScore, QueryBundle
     from pydantic import ConfigDict, Field, TypeAdapter
 
-from ebbing.backend.search import VectorFinder
+from ebbing.backend.search import VectorFinder, with_search_id
 from ebbing.integrations._rerank_fields import RerankFields
 from ebbing.ranking.fetched import Fetched
 from ebbing.ranking.options import Keywords, Options
@@ -69,7 +69,7 @@ class DecayPostprocessor(BaseNodePostprocessor, RerankFields):
     ) -> list[NodeWithScore]:
         hits = self.hits(nodes)
         scored = [{"node": hit.item.node, "score": hit.adjusted_similarity} for hit in hits]
-        return _NODES.validate_python(scored)
+        return with_search_id(_NODES.validate_python(scored), hits, self.log)
 
     async def _apostprocess_nodes(
         self, nodes: list[NodeWithScore], query_bundle: QueryBundle | None = None

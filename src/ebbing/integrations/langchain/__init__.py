@@ -13,7 +13,7 @@ with needs("langchain"):
     from langchain_core.vectorstores import VectorStore
     from pydantic import AfterValidator, ConfigDict, Field
 
-from ebbing.backend.search import AdapterSearch, k_or_default
+from ebbing.backend.search import AdapterSearch, k_or_default, with_search_id
 from ebbing.integrations._rerank_fields import RerankFields
 from ebbing.integrations.langchain._stores import (
     check_store,
@@ -87,12 +87,14 @@ class DecayRetriever(BaseRetriever, RerankFields):
     def _get_relevant_documents(
         self, query: str, *, run_manager: Any, **kwargs: Any
     ) -> list[Document]:
-        return [hit.item for hit in self.search(query, **kwargs)]
+        hits = self.search(query, **kwargs)
+        return with_search_id([hit.item for hit in hits], hits, kwargs.get("log", self.log))
 
     async def _aget_relevant_documents(
         self, query: str, *, run_manager: Any, **kwargs: Any
     ) -> list[Document]:
-        return [hit.item for hit in await self.asearch(query, **kwargs)]
+        hits = await self.asearch(query, **kwargs)
+        return with_search_id([hit.item for hit in hits], hits, kwargs.get("log", self.log))
 
     def _start(self, kwargs: dict[str, Any]) -> tuple[AdapterSearch, dict[str, Any]]:
         """Return one call's search, and its keywords for the store."""

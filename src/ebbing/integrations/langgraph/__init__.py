@@ -26,7 +26,7 @@ with needs("langgraph"):
 from ebbing.backend import accesses as _accesses
 from ebbing.backend.adapter import Adapter
 from ebbing.backend.base import AdapterOptions
-from ebbing.backend.search import AdapterSearch, VectorFinder
+from ebbing.backend.search import AdapterSearch, VectorFinder, with_search_id
 from ebbing.inputs.errors import shown
 from ebbing.integrations._private import Overlay
 from ebbing.integrations.langgraph._calls import AsyncCalls, Calls, run_without_loop
@@ -53,7 +53,7 @@ from ebbing.sweep.tombstones import Tombstone
 __all__ = ["DecayStore"]
 
 # The options that say how to score. They mean nothing for items that have no score.
-_SCORING = ("decay", "baseline", "normalize", "min_similarity")
+_SCORING = ("decay", "baseline", "normalize", "min_similarity", "log")
 
 
 class _Request(NamedTuple):
@@ -207,14 +207,17 @@ class DecayStore(Adapter, BaseStore):
 
     async def _search(self, request: _Request, calls: Calls) -> list[SearchItem]:
         hits = await self._hits(request, calls)
-        if not self._is_ranked(request.op):
-            return [hit.item for hit in hits]
-        return [_scored(hit.item, hit.adjusted_similarity) for hit in hits]
+        items = [hit.item for hit in hits]
+        if self._is_ranked(request.op):
+            items = [_scored(hit.item, hit.adjusted_similarity) for hit in hits]
+        return with_search_id(items, hits, request.options.get("log"))
 
     async def _hits(self, request: _Request, calls: Calls) -> Reranked:
         op, options = request.op, request.options
+        if op.offset:  # a later page does not show the best hits, so a backtest cannot use it
+            options = options | {"log": None}
         # Only what is returned may have its time to live refreshed.
-        unrefreshing = request._replace(op=op._replace(offset=0, refresh_ttl=False))
+        unrefreshing = _Request(op._replace(offset=0, refresh_ttl=False), options, request.end)
         hits = await (self._ranked if self._is_ranked(op) else self._listed)(unrefreshing, calls)
         hits[:] = hits[op.offset : request.end]
         items = [hit.item for hit in hits]

@@ -101,7 +101,9 @@ class DecayMemory(Adapter):
                 results = self.memory.reranker.rerank(query, results, len(results))
             except Exception:  # noqa: BLE001 - as mem0 does
                 log.warning("%s: the reranker failed", self._metadata_store.name, exc_info=True)
-        return {"results": results}
+        if keywords.get("log", self._ranking.get("log")) is None:
+            return {"results": results}
+        return {"results": results, "search_id": hits.search_id, "explored": hits.explored}
 
     def hits(
         self, query: str, *, top_k: int | None = None, show_expired: bool = False, **keywords: Any
