@@ -74,7 +74,7 @@ class Candidates:
     """
 
     def __init__(self, db: Cursor, client: str, topic: Topic | None, keywords: Keywords) -> None:
-        self._db = db
+        self._db, self._client = db, client
         self._getters = _read_getters(keywords.get("columns", DEFAULT_COLUMNS))
         self.keywords: Keywords = keywords | {"columns": _columns_with(*self._getters)}
         self.options = options = Options(**self.keywords)
@@ -136,6 +136,7 @@ class Candidates:
         weights = [row.get("weight") for row in rows]
         checked = read_factor(Records(rows), {"weight": weights}, "weight", np.ones(len(rows)))
         for id, row, weight in zip(ids, rows, checked.tolist(), strict=True):
+            row["client"] = self._client
             row["weight"] = weight * rating_weight(row["salience"], self._default_salience)
             if limits is not None and limits.max_overlap is not None:
                 row["embedding"] = past.embedding(db, id, row["version"])
@@ -164,7 +165,9 @@ def _read_getters(columns: Any) -> dict[str, Callable[[Memory], Any]]:
 def _columns_with(*fields: str) -> Columns:
     """Describe the tables that `Candidates` makes, given the fields that the caller named."""
     named: dict[str, Any] = {field: field for field in ("weight", *fields)}
-    return Columns(expires_at="expires_at", embedding="embedding", **named)
+    return Columns(
+        id="key", owner="client", expires_at="expires_at", embedding="embedding", **named
+    )
 
 
 def _bound(instant: float) -> datetime | None:

@@ -68,11 +68,15 @@ class StoreHits(list[StoreHit]):
     baseline : float
         Only the part of each similarity above this was decayed.
     exact : bool
-        As `Reranked.exact`. It is always true, since a store can look at every memory.
+        As `Reranked.exact`. A store can look at every memory, so only exploring makes it false.
+    search_id, explored
+        As on `Reranked`.
     """
 
     baseline: float
     exact = True
+    search_id: str | None = None
+    explored = False
     _dropped: Iterable[Dropped] = ()
 
     @property

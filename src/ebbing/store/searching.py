@@ -1,5 +1,6 @@
 """Searches one client's memories."""
 
+import math
 from functools import partial
 from sqlite3 import Cursor
 from threading import RLock
@@ -7,14 +8,17 @@ from types import EllipsisType
 from typing import Any, NamedTuple
 
 from ebbing.index.index import Index
+from ebbing.inputs.fields import Columns
 from ebbing.inputs.times import as_datetime, read_now
 from ebbing.inputs.vectors import read_query
-from ebbing.kernels.interface import MICROS_PER_DAY, Ranking
+from ebbing.kernels.interface import MICROS_PER_DAY, Floats, Ranking
 from ebbing.ranking._hits import Hit
 from ebbing.ranking.briefing import Briefing
 from ebbing.ranking.options import DEFAULT_COLUMNS
 from ebbing.ranking.policy import Decay
-from ebbing.ranking.rerank import rank_table, rerank
+from ebbing.ranking.rerank import Reranked, rank_table, rerank
+from ebbing.ranking.retrieve import first_depth
+from ebbing.ranking.search_log import SearchLog
 from ebbing.retention.feedback import SALIENCE_MIN
 from ebbing.store import clients, due, records
 from ebbing.store._connections import Connections, call_with_lock
@@ -22,6 +26,7 @@ from ebbing.store.accesses import DEFAULT_ACTOR, LAST_ACCESS, MemoryRef, due_an_
 from ebbing.store.briefings import brief
 from ebbing.store.candidates import GROWTH, Candidates, Topic, rating_weight
 from ebbing.store.due import CAN_GO_COLD
+from ebbing.store.exploring import logged_hits
 from ebbing.store.mirror import Mirrors
 from ebbing.store.records import DAY, StoreHit, StoreHits
 
@@ -90,20 +95,33 @@ class Searcher:
         # The clients whose trail was extended on this day. Once is enough, and spares writes.
         self._day, self._trailed = 0.0, set[str]()
 
-    def search(self, query: Query, memory_types: Any, actor: Actor) -> SearchResult:
+    def search(
+        self, query: Query, memory_types: Any, actor: Actor, log: SearchLog | None
+    ) -> SearchResult:
         client, now = query.client, query.now
 
         def search(db: Cursor) -> SearchResult:
             keywords = _keywords(db, query)
             hits, rows = None, list[_Row]()
-            if not query.extras:
+
+            def make_hits(best: Ranking, decay: Decay, weights: Floats | None) -> StoreHits:
+                rows.extend(_read_rows(db, query, best.ids.tolist(), actor))
+                return _plain_hits(best, rows, now, decay, weights)
+
+            if log is not None and query.k and not query.extras:
+                rank = partial(self._rank, db, query, memory_types=memory_types)
+                hits = logged_hits(
+                    db, log, rank, make_hits, client=client, k=query.k, now=now, keywords=keywords
+                )
+            elif not query.extras:
                 ranking = self._rank(db, query, k=query.k, memory_types=memory_types, **keywords)
                 rows = _read_rows(db, query, ranking.ids.tolist(), actor)
                 # A rating only lowers a score, so it matters only to a memory among the best k.
                 if not _any_is_rated_down(db, rows):
                     hits = _plain_hits(ranking, rows, now, keywords["decay"])
             if hits is None:
-                hits = _ranked_hits(self._candidates(db, query, keywords), query.k, memory_types)
+                candidates = self._candidates(db, query, keywords | {"log": log})
+                hits = _ranked_hits(candidates, query.k, memory_types)
                 if actor is None or "as_of" in query.extras:
                     return SearchResult(hits, [], extends_trail=False)
                 ids = records.column_by_address(db, client, [hit.key for hit in hits], "id")
@@ -167,14 +185,18 @@ def _any_is_rated_down(db: Cursor, rows: list[_Row]) -> bool:
     return bool(rated) and rating_weight(min(rated), due.load_params(db).salience_default) < 1
 
 
-def _plain_hits(ranking: Ranking, rows: list[_Row], now: float, decay: Decay) -> StoreHits:
+def _plain_hits(
+    ranking: Ranking, rows: list[_Row], now: float, decay: Decay, weights: Floats | None = None
+) -> StoreHits:
     """Take the index's answer as it is. A hit is ranked again only to explain it."""
     baseline = ranking.baseline
 
-    def as_ranked(hit: StoreHit, pinned: bool = False) -> Hit:
+    def as_ranked(hit: StoreHit, pinned: bool = False, weight: float = 1.0) -> Hit:
         created_at = as_datetime(now - hit.age_days * MICROS_PER_DAY)
         fields = hit._asdict() | {"created_at": created_at, "pinned": pinned}
-        return rerank([fields], now=as_datetime(now), decay=decay, baseline=baseline)[0]
+        columns = Columns(weight=lambda _: weight) if weight < 1 else DEFAULT_COLUMNS
+        at = as_datetime(now)
+        return rerank([fields], now=at, decay=decay, baseline=baseline, columns=columns)[0]
 
     hits = StoreHits()
     hits.baseline = baseline
@@ -189,21 +211,31 @@ def _plain_hits(ranking: Ranking, rows: list[_Row], now: float, decay: Decay) ->
         hit = _new_tuple(StoreHit, (key, row.text, row.memory_type, similarity, adjusted, age))
         hit._as_ranked = partial(as_ranked, pinned=True) if row.pinned else as_ranked  # noqa: SLF001
         hits.append(hit)
+    if weights is not None:
+        for hit, row, weight in zip(hits, rows, weights.tolist(), strict=True):
+            hit._as_ranked = partial(as_ranked, pinned=row.pinned, weight=weight)  # noqa: SLF001
     return hits
 
 
 def _ranked_hits(candidates: Candidates, k: int | None, memory_types: Any) -> StoreHits:
     """Rank more and more candidates, until no other memory could change the result."""
-    count = max(2 * (k or 0), _LEAST_CANDIDATES)
+    options = candidates.options
+    count = max(2 * (k or 0), _LEAST_CANDIDATES) if options.log is None else first_depth(k or 0)
+
+    def is_final(ranked: Reranked) -> bool:
+        # With fewer than k hits, `exact` says that the budget is spent.
+        return found.settles(ranked, is_full=len(ranked) == k or ranked.exact)
+
     while True:
         found = candidates.nearest(count, memory_types=memory_types)
-        ranked = rank_table(candidates.table(found.similarity), k, candidates.options)
-        # With fewer than k hits, `exact` says that the budget is spent.
-        if found.settles(ranked, is_full=len(ranked) == k or ranked.exact):
+        ranked = rank_table(candidates.table(found.similarity), k, options, is_final=is_final)
+        if ranked.explored or is_final(ranked):
             break
         count *= GROWTH
     hits = StoreHits(map(_as_store_hit, ranked))
     hits.baseline, hits._dropped = ranked.baseline, ranked._dropped  # noqa: SLF001
+    hits.search_id, hits.explored = ranked.search_id, ranked.explored
+    hits.exact = not ranked.explored or found.ceiling == -math.inf
     return hits
 
 

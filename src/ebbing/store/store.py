@@ -19,6 +19,7 @@ from ebbing.ranking.baseline import Baseline
 from ebbing.ranking.briefing import Briefing
 from ebbing.ranking.options import DEFAULT_COLUMNS
 from ebbing.ranking.policy import Decay
+from ebbing.ranking.search_log import SearchLog, read_log
 from ebbing.ranking.top import read_k
 from ebbing.retention.params import DecayParams, weights_of
 from ebbing.store import accesses, clients, due, erasing, records, schema, tombstones, writes
@@ -197,6 +198,7 @@ class Store:
         max_overlap: float | None = None,
         budget: Number | None = None,
         cost: Callable[[Memory], Number] | None = None,
+        log: SearchLog | None = None,
     ) -> StoreHits:
         """Return one client's best live memories, by adjusted cosine similarity.
 
@@ -229,7 +231,8 @@ class Store:
         )
         client, k, instant = read_text(client, "client"), _read_k(k, 10, budget), read_now(now)
         query = Query(client, embedding, k, instant, keywords, extras)
-        found = self._searcher.search(query, memory_types, actor)
+        log = None if log is None else read_log(log)
+        found = self._searcher.search(query, memory_types, actor, log)
         if as_of is not None:
             return found.hits
         if actor is ...:
