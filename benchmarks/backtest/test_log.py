@@ -1,0 +1,83 @@
+"""What a log adds to a search, counting the work that it does in the background."""
+
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import pytest
+
+import ebbing
+from benchmarks import data
+from benchmarks.harness import OURS, Unchecked, race
+from benchmarks.integrations.stores import Memories, on_chroma
+from ebbing.backtest import Log
+from ebbing.store import Store
+
+UNLOGGED = "with no log"
+# The log writes twice a second, so a busy service shares each write among many searches.
+SEARCHES = 200
+_resources = ExitStack()
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _clean_up():
+    with _resources:
+        yield
+
+
+def bare_rerank(rows, _):
+    similarity, age, codes = data.hits(rows)
+    fields = np.sort(similarity)[::-1].tolist(), age.tolist(), data.type_names(codes)
+    hits = [
+        {"id": f"key-{row}", "similarity": score, "memory_type": name}
+        | {"created_at": data.SECONDS - days * data.DAY}
+        for row, (score, days, name) in enumerate(zip(*fields, strict=True))
+    ]
+    return partial(ebbing.rerank, hits, k=10, now=data.NOW)
+
+
+def store_search(rows, folder):
+    (vectors, queries), (_, age, codes) = data.embeddings(rows, 384, 1), data.hits(rows)
+    store = _resources.enter_context(Store.open(folder / "store"))
+    keys, created = [f"key-{row}" for row in range(rows)], data.SECONDS - age * data.DAY
+    store.write_many(keys, keys, vectors, memory_type=data.type_names(codes), now=created)
+    return partial(store.search, queries[0], now=data.NOW)
+
+
+def retrieve_from_chroma(rows, _):
+    memories = Memories(rows)
+    return partial(on_chroma(memories, _resources).wrap().search, memories.queries[0], k=10)
+
+
+CALLS = {
+    "rerank": bare_rerank,
+    "Store.search": store_search,
+    "retrieve from Chroma": retrieve_from_chroma,
+}
+SIZES = [
+    ("rerank", 60),
+    ("Store.search", 1000),
+    ("Store.search", 100_000),
+    ("retrieve from Chroma", 5000),
+]
+
+
+@race(
+    "logged {call}, {rows:,}",
+    {UNLOGGED: 1 / 1.2},
+    cases=[{"call": call, "rows": rows} for call, rows in SIZES],
+)
+def test_logged_search(call, rows):
+    folder = Path(_resources.enter_context(TemporaryDirectory()))
+    search, log = CALLS[call](rows, folder), Log(folder / "log.sqlite3", explore=0.1, seed=0)
+    search()
+
+    def searches(log):
+        for _ in range(SEARCHES):
+            search(log=log)
+        if log is not None:
+            log.flush()
+
+    return {OURS: Unchecked(partial(searches, log)), UNLOGGED: Unchecked(partial(searches, None))}
