@@ -8,10 +8,11 @@ from typing import Any, Unpack
 from numpy.typing import NDArray
 
 from ebbing.backend import accesses
-from ebbing.backend.awaiting import blocking, wait
+from ebbing.backend.awaiting import wait
 from ebbing.backend.base import AdapterOptions, BaseAdapter
 from ebbing.backend.metadata import MetadataStore
 from ebbing.backend.sweeping import MetadataBackend
+from ebbing.backend.wrapped import WrappedStore
 from ebbing.inputs.column import to_list
 from ebbing.inputs.fields import Columns
 from ebbing.inputs.hints import Time
@@ -37,8 +38,8 @@ class Adapter(BaseAdapter):
     """
 
     def __init__(self, store: MetadataStore, **options: Unpack[AdapterOptions]) -> None:
-        super().__init__(store.name, **options)
-        self._metadata_store: MetadataStore = blocking(store)
+        self._metadata_store = WrappedStore(store)
+        super().__init__(self._metadata_store.name, **options)
 
     def record_access(self, ids: Any, *, now: Time | None = None) -> NDArray[Any]:
         """Note a use of some memories, and return the ids of those for which it counted.
@@ -70,8 +71,8 @@ class Adapter(BaseAdapter):
         Parameters
         ----------
         within : optional
-            Limits the sweep to a namespace prefix in LangGraph, to ``filters`` in mem0, to a
-            ``where`` in Chroma or to a ``Filter`` in Qdrant.
+            Limits the sweep by a filter in the store's own form: a namespace prefix in LangGraph,
+            ``filters`` in mem0, a ``where`` in Chroma, a ``Filter`` in Qdrant, a query in MongoDB.
         on_evict, on_purge : callable, optional
             Are given each batch's decisions or ids before it is written. If one raises, those
             memories stay and the error reaches you.
@@ -163,7 +164,7 @@ class Adapter(BaseAdapter):
 
     def _read_ids(self, ids: Any) -> list[Any]:
         """Return ids in the form in which the store gives them."""
-        return list(map(str, to_list(read_id_argument(ids))))
+        return self._metadata_store.normalize_ids(to_list(read_id_argument(ids)))
 
     def _write_accesses(self, ids: list[Any], now: float) -> list[Any]:
         return accesses.record(self._metadata_store, ids, self._columns, now)

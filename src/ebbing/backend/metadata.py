@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
-from ebbing.inputs.documents import Keys
+from ebbing.inputs.documents import Keys, patch_of, patched
 
 Metadata: TypeAlias = dict[str, Any]
 
@@ -13,24 +13,68 @@ WRITE_ROWS = 250
 
 
 class StoredMemory(NamedTuple):
+    """One memory, as a store gives it.
+
+    Attributes
+    ----------
+    id
+        Any hashable value.
+    metadata : dict
+        Its fields, as plain data.
+    version : optional
+        Whatever the store needs to tell later whether the memory has changed.
+    """
+
     id: Any
     metadata: Metadata
-    version: Any = None  # whatever the store needs to tell later whether the memory has changed
+    version: Any = None
 
 
 class Edit(NamedTuple):
-    memory: StoredMemory  # as `read` returned it
-    values: Mapping[Keys, Any]  # None removes a key
-    expected: Mapping[Keys, Any]  # what must still hold, for a store that has no versions
+    """A change to one memory. A path is a tuple of keys, such as ``("state", "evicted_at")``.
+
+    Attributes
+    ----------
+    memory : StoredMemory
+        As `read` returned it.
+    values : dict
+        The new value under each path. None removes the key.
+    expected : dict
+        The value that each path must still have, for a store that has no versions. None stands
+        for a null or an absent key. It is empty for an access, which may follow any other edit.
+    """
+
+    memory: StoredMemory
+    values: Mapping[Keys, Any]
+    expected: Mapping[Keys, Any]
+
+    def apply_to(self, metadata: Metadata) -> Metadata:
+        """Return a copy of some metadata, with this edit made."""
+        return patched(metadata, patch_of(metadata, self.values))
 
 
 class MetadataStore(Protocol):
-    """Reads and writes metadata, and never a text or an embedding."""
+    """The four methods that `Adapter` needs. Each may be blocking or asynchronous.
 
-    name: str  # for errors and the log
+    A store need not inherit from this. It may also have any of these.
+
+    Attributes
+    ----------
+    name : str
+        For errors and the log. The default is the name of its class.
+    batch_size : int
+        The most memories that one `read`, `write` or `delete` can take. It is 250 by default,
+        and a larger one changes nothing.
+    normalize_ids : callable
+        Turns a list of ids, as a caller typed them, into a list of the store's own. Without it,
+        ids reach the store as they are.
+    """
 
     def pages(self, within: Any) -> Iterator[list[StoredMemory]]:
-        """Yield every memory, or those that pass a filter in the store's own form."""
+        """Yield every memory or, unless `within` is None, those that pass the store's own filter.
+
+        Pages may be of any size, and may repeat a memory.
+        """
 
     def read(self, ids: list[Any]) -> list[StoredMemory]:
         """Return the memories that have these distinct ids. Unknown ids are left out."""

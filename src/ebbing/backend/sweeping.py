@@ -4,7 +4,8 @@ import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
-from ebbing.backend.metadata import Edit, Metadata, MetadataStore, StoredMemory, id_batches
+from ebbing.backend.metadata import Edit, Metadata, StoredMemory, id_batches
+from ebbing.backend.wrapped import WrappedStore
 from ebbing.inputs.column import to_list
 from ebbing.inputs.documents import changes_for, keys_to, value_under
 from ebbing.inputs.stamps import time_for
@@ -29,7 +30,7 @@ class MetadataBackend(Backend):
 
     def __init__(
         self,
-        store: MetadataStore,
+        store: WrappedStore,
         options: SweepOptions,
         *,
         within: Any = None,
