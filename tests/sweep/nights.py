@@ -4,7 +4,7 @@ from datetime import timedelta
 
 from ebbing import SweepBraked
 from ebbing.sql import backend
-from tests.sql.tables import START
+from ebbing.testing.rows import START
 
 
 class Calendar:

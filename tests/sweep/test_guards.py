@@ -12,12 +12,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ebbing import Columns, DecayParams, SweepBraked, plan_sweep, sql
+from ebbing.testing.rows import START, ago, of, row, trail
 from tests.helpers import NOW, memory, rngs
 from tests.helpers import ago as before_now
-from tests.sql.tables import START, ago, row
 from tests.sweep.nights import Calendar, cron
 from tests.sweep.places import DictPlace, SqlPlace
-from tests.sweep.test_backends import of, trail
 
 pytestmark = pytest.mark.one_level
 

@@ -1,21 +1,14 @@
 """Each store behind its public adapter, as a place for the shared tests.
 
-The tests' ids are small integers, which are turned into each store's own. Beyond the calls in
-tests/sweep/places.py:
-
-wrap(**options)   makes the adapter anew
-search(k)         gives the (id, score) of each hit for QUERY
-stored(id)        gives all that the store holds for a memory, with its text and its own times
-overwrite(id, d)  sets the keys of `d`, which may hold None, exactly as they are given
-before_write(f)   runs `f` between the adapter's last reading and its next write
+Beyond the calls of `ebbing.testing.place.Place`, `search(k)` gives the (id, score) of each hit for
+QUERY.
 """
 
 import asyncio
-import dataclasses
 import json
 import sqlite3
 import uuid
-from datetime import UTC, datetime
+from datetime import UTC
 
 import numpy as np
 from chromadb import Collection
@@ -26,7 +19,8 @@ from mem0 import Memory
 from qdrant_client import models
 
 from ebbing.integrations import chroma, langgraph, mem0, qdrant
-from tests.sql.tables import ago
+from ebbing.testing import place
+from ebbing.testing.rows import ago, as_payload, as_stored
 
 DIM = 8
 VECTORS = np.random.default_rng(0).normal(1.5, 1, (401, DIM)).astype(np.float32)
@@ -64,115 +58,10 @@ class SqliteWithCosine(sqlite3.Connection):
         self.create_function("vec_distance_cosine", 2, distance)
 
 
-def as_stored(fields):
-    """Return a row as JSON would hold it, without its id."""
-    return {
-        name: value.isoformat() if isinstance(value, datetime) else value
-        for name, value in fields.items()
-        if name != "id" and value is not None
-    }
-
-
-def as_payload(row):
-    return as_stored({"created_at": ago(1000)} | row)
-
-
-class NumberedPlan:
-    def __init__(self, plan, place):
-        self._plan, self._place, number = plan, place, place.number
-        for name in ("evict", "purge", "skipped", "held", "spared"):
-            setattr(self, name, np.array(sorted(map(number, getattr(plan, name))), int))
-        self.reasons = {number(id): reason for id, reason in plan.reasons.items()}
-
-    def __getattr__(self, name):
-        return getattr(self._plan, name)
-
-    def explain(self, number):
-        return self._plan.explain(self._place.id(number))
-
-    def __str__(self):
-        return str(self._plan)
-
-
-class Place:
-    has_conditional_write = False
-    id = staticmethod(str)
-    number = staticmethod(int)
-
+class Place(place.Place):
     def __init__(self):
+        super().__init__()
         self.embeddings = Lookup()
-        self._after_reading, self._before_write = [], []
-
-    def wrap(self, **options):
-        self.adapter = self._adapter(**options)
-        metadata = self.adapter._metadata_store
-        pages = metadata.pages
-
-        def pages_and_then_the_action(within):
-            yield from pages(within)
-            while self._after_reading:
-                self._after_reading.pop()()
-
-        def after_the_action(write):
-            def call(edits):
-                while self._before_write:
-                    self._before_write.pop()()
-                return write(edits)
-
-            return call
-
-        metadata.pages = pages_and_then_the_action
-        metadata.write, metadata.delete = map(after_the_action, (metadata.write, metadata.delete))
-        return self
-
-    def meanwhile(self, action):
-        self._after_reading.append(action)
-
-    def before_write(self, action):
-        self._before_write.append(action)
-
-    def change(self, id, **fields):
-        self.overwrite(id, as_stored(fields))
-
-    def stored(self, id):
-        return self.everything()[id]
-
-    def get(self, id, field):
-        return self.stored(id).get(field)
-
-    def state(self):
-        everything = self.everything()
-        live = sorted(id for id, fields in everything.items() if not fields.get("evicted_at"))
-        return live, sorted(everything.keys() - live)
-
-    def sweep(self, **options):
-        if on_purge := options.get("on_purge"):
-            options["on_purge"] = lambda ids: on_purge(list(map(self.number, ids)))
-        if on_evict := options.get("on_evict"):
-            options["on_evict"] = lambda decisions: on_evict(list(map(self._numbered, decisions)))
-        return NumberedPlan(self.adapter.sweep(**options), self)
-
-    def restore(self, ids, **options):
-        return [self.number(id) for id in self.adapter.restore(self._ids(ids), **options)]
-
-    def evict(self, ids, **options):
-        return [self.number(id) for id in self.adapter.evict(self._ids(ids), **options)]
-
-    def tombstones(self, **options):
-        found = self.adapter.tombstones(**options)
-        return [each._replace(id=self.number(each.id)) for each in found]
-
-    def record_access(self, ids, **options):
-        return [self.number(id) for id in self.adapter.record_access(self._ids(ids), **options)]
-
-    def explain(self, id, **options):
-        return self._numbered(self.adapter.explain(self.id(id), **options))
-
-    def _ids(self, numbers):
-        return [self.id(int(number)) for number in numbers]
-
-    def _numbered(self, decision):
-        return dataclasses.replace(decision, id=self.number(decision.id))
 
 
 def delete_during_queries(monkeypatch, id):

@@ -1,7 +1,6 @@
 """What holds on every store, through its public adapter."""
 
 import logging
-from datetime import timedelta
 
 import numpy as np
 import pytest
@@ -10,8 +9,9 @@ import ebbing
 from ebbing import Columns, DecayParams
 from ebbing.backend import metadata as _metadata
 from ebbing.ranking import fetched
+from ebbing.testing import edits
+from ebbing.testing.rows import START, ago, row, tombstone
 from tests.integrations.stores.places import COSINES, delete_during_queries
-from tests.sql.tables import START, ago, row, tombstone
 from tests.sweep import accesses, test_backends
 
 pytestmark = pytest.mark.one_level
@@ -42,6 +42,10 @@ class TestSweeps(test_backends.SweepBehaviour):
 
 
 class TestAccesses(accesses.AccessBehaviour):
+    pass
+
+
+class TestEdits(edits.EditBehaviour):
     pass
 
 
@@ -123,42 +127,6 @@ def test_writing_changes_nothing_else_and_embeds_nothing(place):
     assert place.explain(BEST[1]).cause == "recent"
 
 
-def test_an_edit_just_before_an_access_is_written_survives(place):
-    place.put([row(1)])
-    place.before_write(lambda: place.change(1, colour="red", pinned=True))
-    place.record_access([1])
-    assert (place.get(1, "colour"), place.get(1, "pinned")) == ("red", True)
-
-
-@pytest.mark.parametrize("memory", [row(2), tombstone(2)], ids=["evicting", "purging"])
-def test_a_conditional_write_closes_the_last_window(place, memory):
-    if not place.has_conditional_write:
-        pytest.skip("the manual states this window")
-    place.put([memory | {"id": 1, "salience": 0.7}, memory])
-    place.before_write(lambda: place.change(2, pinned=True))
-    plan = place.sweep(apply=True)
-    assert ([*plan.evict, *plan.purge], list(plan.spared)) == ([1], [2])
-    assert bool(place.get(2, "evicted_at")) == ("evicted_at" in memory)
-
-
-def test_any_edit_spares_a_memory_even_while_a_hook_runs(place):
-    place.put([tombstone(1), tombstone(2), tombstone(3)])
-    place.meanwhile(lambda: place.change(1, colour="red"))
-    plan = place.sweep(apply=True, on_purge=lambda _: place.change(2, pinned=True))
-    assert (list(plan.purge), place.state()) == ([3], ([], [1, 2]))
-
-
-def test_a_near_miss_on_the_last_page_stops_everything(place):
-    place.put([row(id, 100 if id < 3 else 1) for id in range(10, 99)] + [row(1), tombstone(2)])
-    place.put([row(99, is_pinned=True)])
-    before = place.state()
-    with pytest.raises(ValueError, match="pinned='is_pinned'"):
-        place.sweep(apply=True)
-    assert place.state() == before
-    for pinned in ("is_pinned", lambda metadata: metadata.get("is_pinned")):
-        assert list(place.sweep(columns=Columns(pinned=pinned), idle_days=None).evict) == [1]
-
-
 def test_a_search_survives_a_failure_to_record(place, caplog):
     def refuse():
         raise PermissionError("the store is read-only")
@@ -217,42 +185,6 @@ def test_a_hit_that_chroma_is_deleting_is_left_out(place, monkeypatch, options):
     place.put([row(id) for id in BEST])
     delete_during_queries(monkeypatch, place.id(BEST[0]))
     assert ids(place.wrap(**options).search(3)) == BEST[1:4]
-
-
-def test_a_restored_memory_that_is_rewritten_ages_from_its_new_created_at(place):
-    place.put([row(id, 200, evicted_at=ago(60)) for id in (1, 2)])
-    assert sorted(place.restore([1, 2], now=ago(50))) == [1, 2]
-    place.change(1, created_at=ago(0))
-    assert list(place.sweep(apply=True).evict) == [2]
-
-
-def test_times_are_written_as_the_row_has_them_under_its_own_keys(place):
-    stamp = int(ago(9).timestamp() * 1000)
-    place.put([row(1, Hits=2, Seen=stamp)])
-    place.wrap(columns=Columns(access_count="hits", last_accessed_at="seen", unit="ms"))
-    place.record_access([1], now=ago(9) + timedelta(seconds=90))
-    assert (place.get(1, "Hits"), place.get(1, "Seen")) == (3, stamp + 90_000)
-    assert place.stored(1).keys().isdisjoint({"hits", "seen"})
-
-
-def test_fields_may_be_nested(place):
-    place.put([row(1), row(2)])
-    names = {
-        field: f"state.{field}" for field in ("access_count", "last_accessed_at", "evicted_at")
-    }
-    place.wrap(columns=Columns(**names)).record_access([1])
-    assert list(place.sweep(apply=True).evict) == [2]
-    assert place.explain(1).explanation.access_count == 1
-    assert place.explain(2).cause == "waiting"
-    assert place.restore([2]) == [2]
-    assert place.explain(2).cause == "recent"
-
-
-def test_tombstones_are_listed_latest_first(place):
-    place.put([tombstone(1), row(2), row(3, evicted_at=ago(2))])
-    assert place.tombstones() == [(3, ago(2), "cold", ago(-28)), (1, ago(40), "cold", ago(10))]
-    longer = DecayParams(hard_delete_after_days=50)
-    assert place.tombstones(params=longer, now=START, idle_days=None)[1].purge_after == ago(-10)
 
 
 @pytest.mark.parametrize("gone", [{"evicted_at": ago(1)}, {"expires_at": ago(1)}], ids=min)
