@@ -184,25 +184,14 @@ def on_mem0(provider, memories, resources):
     )
 
 
-class Searches:
-    """Sends a `DecayStore`'s searches, and none of its other reads, through one method."""
-
-    def __init__(self, items):
-        self._deepened = partial(type(items).deepened, items)
-        items.deepened = lambda _: self
-
-    def batch(self, ops):
-        return self._deepened(ops[0].limit).batch(ops)
-
-
 def on_langgraph(store, memories):
     for ids, _, payloads in memories.batches():
         store.batch(list(map(partial(PutOp, ("memories",)), ids, payloads)))
     return Filled(
         wrap=partial(langgraph.DecayStore, store),
         search=lambda adapter, n: adapter.search((), query=f"query {n}", refresh_ttl=False),
-        method=lambda adapter: (Searches(adapter._items), "batch"),
-        rows_in=lambda results: len(results[0]),
+        method=lambda adapter: (adapter._items, "search"),
+        rows_in=len,
         read=lambda: by_offset(partial(store.search, (), refresh_ttl=False)),
     )
 

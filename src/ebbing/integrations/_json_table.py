@@ -13,15 +13,9 @@ from ebbing.backend import metadata as _metadata
 from ebbing.backend.metadata import Edit, Metadata, StoredMemory
 from ebbing.inputs.documents import Keys, patch_of, patched
 
-# pgvector's HNSW index looks at 40 rows by default, and only then applies the namespace and the
-# filter. This has it look at as many as its parameter says, for one transaction, and from
-# version 0.8 go on until it has enough.
-DEEPEN_HNSW = (
-    "SELECT set_config('hnsw.ef_search', greatest(least(%s::int, 1000),"
-    " coalesce(nullif(current_setting('hnsw.ef_search', true), ''), '40')::int)::text, true),"
-    " (SELECT set_config('hnsw.iterative_scan', 'strict_order', true) FROM pg_extension"
-    " WHERE extname = 'vector' AND string_to_array(extversion, '.')::int[] >= '{0,8}')"
-)
+# For one transaction, this has PostgreSQL compare every vector that passes the filter. It can still
+# find those rows by a bitmap scan, which pgvector's indexes do not offer.
+NO_VECTOR_INDEX = "SELECT set_config('enable_indexscan', 'off', true)"
 
 
 class Dialect(NamedTuple):

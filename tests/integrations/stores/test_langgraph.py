@@ -151,13 +151,6 @@ def test_porto_replaces_lisbon_in_a_search_with_no_query(graph):
     assert keys(store.search(NAMESPACE, limit=1)) == [2]
 
 
-@on("memory")
-def test_a_deep_search_embeds_its_query_twice_at_most(graph):
-    graph.put([row(id, tier=None, memory_type="fact") for id in range(400)])
-    graph.wrap(baseline=0).search(10)
-    assert graph.embeddings.texts.count("query") == 2
-
-
 def test_a_batch_keeps_its_order_and_reads_before_it_writes(graph):
     graph.put([row(1, tier=None)])
     results = graph.adapter.batch(

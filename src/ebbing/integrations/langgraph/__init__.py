@@ -5,8 +5,6 @@ from collections.abc import Iterable
 from functools import partial
 from typing import Any, ClassVar, NamedTuple, Unpack, cast
 
-from numpy.typing import NDArray
-
 from ebbing.extras import needs
 
 with needs("langgraph"):
@@ -28,14 +26,16 @@ from ebbing.backend.adapter import Adapter
 from ebbing.backend.base import AdapterOptions
 from ebbing.backend.search import AdapterSearch, VectorFinder, with_search_id
 from ebbing.inputs.errors import shown
+from ebbing.inputs.window import ALL_TIME, Window
 from ebbing.integrations._private import Overlay
-from ebbing.integrations.langgraph._calls import AsyncCalls, Calls, run_without_loop
 from ebbing.integrations.langgraph._items import (
+    GROWTH,
     NOTES,
     OWNER,
     Id,
     MemoryItems,
     NotedItems,
+    Scope,
     drop_note,
     id_of,
     is_namespace,
@@ -43,12 +43,9 @@ from ebbing.integrations.langgraph._items import (
     own_time_of,
 )
 from ebbing.integrations.langgraph._tables import PostgresItems, SqliteItems
-from ebbing.ranking.fetched import Fetched, Rest
+from ebbing.ranking.fetched import Fetched
 from ebbing.ranking.options import Keywords, Options
 from ebbing.ranking.rerank import Reranked, rank_table
-from ebbing.sweep.decision import Decision
-from ebbing.sweep.plan import SweepPlan
-from ebbing.sweep.tombstones import Tombstone
 
 __all__ = ["DecayStore"]
 
@@ -85,8 +82,6 @@ class DecayStore(Adapter, BaseStore):
         super().__init__(self._items, **options)
         self.supports_ttl, self.ttl_config = store.supports_ttl, store.ttl_config
         self._unscored_columns = dataclasses.replace(self._columns, importance=None, weight=None)
-        self._blocking = Calls(self._items)
-        self._awaiting = AsyncCalls(self._items)
 
     def __getattr__(self, name: str) -> Any:
         """Offer the rest of the store, such as `setup` and `index_config`."""
@@ -95,102 +90,79 @@ class DecayStore(Adapter, BaseStore):
         return getattr(self.store, name)
 
     def batch(self, ops: Iterable[Op]) -> list[Result]:
-        return run_without_loop(self._batch(list(ops), self._blocking))
+        """As in LangGraph's own stores, a batch's reads see none of its writes."""
+        ops = list(ops)
+        results: dict[int, Result] = {}
+        for at, op in enumerate(ops):
+            if isinstance(op, SearchOp):
+                results[at] = self._search(_Request(op, self._ranking, op.offset + op.limit))
+            elif isinstance(op, ListNamespacesOp):
+                results[at] = self._list_namespaces(op)
+        if gets := {at: op for at, op in enumerate(ops) if isinstance(op, GetOp)}:
+            results.update(zip(gets, self._get(list(gets.values())), strict=True))
+        if others := [op for at, op in enumerate(ops) if at not in results]:
+            self._put(cast("list[PutOp]", others))
+        return [results.get(at) for at in range(len(ops))]
 
     async def abatch(self, ops: Iterable[Op]) -> list[Result]:
-        return await self._batch(list(ops), self._awaiting)
+        """As `batch`, without blocking."""
+        return await self._awaited(partial(self.batch, list(ops)))
 
     def search(self, namespace_prefix: tuple[str, ...], /, **keywords: Any) -> list[SearchItem]:
-        """As LangGraph's. It also takes `rerank`'s keywords, such as `around` and `budget`.
+        """As LangGraph's. It also takes `rerank`'s keywords, such as `since` and `budget`.
 
         `limit` is 10 unless there is a `budget`.
         """
-        request = self._request(namespace_prefix, keywords)
-        return run_without_loop(self._search(request, self._blocking))
+        return self._search(self._request(namespace_prefix, keywords))
 
     async def asearch(
         self, namespace_prefix: tuple[str, ...], /, **keywords: Any
     ) -> list[SearchItem]:
         """As `search`, without blocking."""
-        return await self._search(self._request(namespace_prefix, keywords), self._awaiting)
+        return await self._awaited(partial(self.search, namespace_prefix, **keywords))
 
     def hits(self, namespace_prefix: tuple[str, ...], /, **keywords: Any) -> Reranked:
-        """As `search`, but return hits, for their `dropped` and `explain()`."""
-        request = self._request(namespace_prefix, keywords)
-        return run_without_loop(self._hits(request, self._blocking))
+        """As `search`, but return hits, for their `exact`, `dropped` and `explain()`."""
+        return self._hits(self._request(namespace_prefix, keywords))
 
     async def ahits(self, namespace_prefix: tuple[str, ...], /, **keywords: Any) -> Reranked:
         """As `hits`, without blocking."""
-        return await self._hits(self._request(namespace_prefix, keywords), self._awaiting)
-
-    async def arecord_access(self, ids: Any, **keywords: Any) -> NDArray[Any]:
-        """As `record_access`, without blocking."""
-        return await self._awaiting.call(partial(self.record_access, ids, **keywords))
-
-    async def asweep(self, apply: bool = False, **keywords: Any) -> SweepPlan:
-        """As `sweep`, without blocking. The hooks are plain functions."""
-        return await self._awaiting.call(partial(self.sweep, apply, **keywords))
-
-    async def aevict(self, ids: Any, **keywords: Any) -> NDArray[Any]:
-        """As `evict`, without blocking."""
-        return await self._awaiting.call(partial(self.evict, ids, **keywords))
-
-    async def arestore(self, ids: Any, **keywords: Any) -> NDArray[Any]:
-        """As `restore`, without blocking."""
-        return await self._awaiting.call(partial(self.restore, ids, **keywords))
-
-    async def aexplain(self, id: Any, **keywords: Any) -> Decision:
-        """As `explain`, without blocking."""
-        return await self._awaiting.call(partial(self.explain, id, **keywords))
-
-    async def atombstones(self, **keywords: Any) -> list[Tombstone]:
-        """As `tombstones`, without blocking."""
-        return await self._awaiting.call(partial(self.tombstones, **keywords))
+        return await self._awaited(partial(self.hits, namespace_prefix, **keywords))
 
     def _read_ids(self, ids: Any) -> list[Any]:
         is_one = isinstance(ids, Item | str) or (isinstance(ids, tuple) and _is_id(ids))
         return list(map(_read_id, [ids] if is_one else ids))
 
-    async def _batch(self, ops: list[Op], calls: Calls) -> list[Result]:
-        """As in LangGraph's own stores, a batch's reads see none of its writes."""
-        results: dict[int, Result] = {}
-        for at, op in enumerate(ops):
-            if isinstance(op, SearchOp):
-                request = _Request(op, self._ranking, op.offset + op.limit)
-                results[at] = await self._search(request, calls)
-            elif isinstance(op, ListNamespacesOp):
-                results[at] = await self._list_namespaces(op, calls)
-        if gets := {at: op for at, op in enumerate(ops) if isinstance(op, GetOp)}:
-            results.update(zip(gets, await self._get(list(gets.values()), calls), strict=True))
-        if others := [op for at, op in enumerate(ops) if at not in results]:
-            await self._put(cast("list[PutOp]", others), calls)
-        return [results.get(at) for at in range(len(ops))]
+    def _peek(self, ids: list[Id]) -> list[Item]:
+        """Read items, with no effect on their time to live."""
+        found = self._items.batch([GetOp(*id, refresh_ttl=False) for id in ids]) if ids else []
+        return self._items.with_notes([item for item in found if item is not None])
 
-    async def _get(self, ops: list[GetOp], calls: Calls) -> list[Item | None]:
-        found = await calls.batch(ops)
-        items = self._current(await calls.with_notes(found), self._columns)
-        await self._record_items(items, {}, calls)
+    def _refresh_ttl(self, ids: list[Id]) -> None:
+        if ids and self.store.supports_ttl:
+            self._items.batch([GetOp(*id, refresh_ttl=True) for id in ids])
+
+    def _get(self, ops: list[GetOp]) -> list[Item | None]:
+        ids = [(op.namespace, op.key) for op in ops]
+        items = self._current(self._peek(ids), self._columns)
         by_id = {id_of(item): item for item in items}
-        return [item and by_id.get(id_of(item)) for item in found]
+        asked = [id for id, op in zip(ids, ops, strict=True) if op.refresh_ttl]
+        self._refresh_ttl([id for id in asked if id in by_id])
+        self._record(self._due_ids(items, {}), {})
+        return list(map(by_id.get, ids))
 
-    async def _put(self, ops: list[PutOp], calls: Calls) -> None:
+    def _put(self, ops: list[PutOp]) -> None:
         """A new value replaces the old one, but keeps the accesses that were recorded in it."""
         accesses = {}
-        gets = [
-            GetOp(op.namespace, op.key, refresh_ttl=False) for op in ops if op.value is not None
-        ]
         with self._never_failing():
-            for item in await calls.with_notes(await calls.batch(gets) if gets else []):
+            for item in self._peek([(op.namespace, op.key) for op in ops if op.value is not None]):
                 if recorded := _accesses.recorded_in(item.value, self._columns):
                     accesses[id_of(item)] = recorded
         if isinstance(self._items, NotedItems):
             ops = ops + [drop_note((op.namespace, op.key)) for op in ops]
-        await calls.batch(ops)
-        if accesses:
-            with self._never_failing():
-                await calls.call(
-                    partial(_accesses.carry_over, self._items, accesses, self._columns)
-                )
+        self._items.batch(ops)
+        with self._never_failing():
+            _accesses.carry_over(self._items, accesses, self._columns)
 
     def _request(self, prefix: tuple[str, ...], keywords: dict[str, Any]) -> _Request:
         options, given = self._split_keywords(keywords)
@@ -205,74 +177,63 @@ class DecayStore(Adapter, BaseStore):
     def _is_ranked(self, op: SearchOp) -> bool:
         return bool(op.query and getattr(self.store, "index_config", True))
 
-    async def _search(self, request: _Request, calls: Calls) -> list[SearchItem]:
-        hits = await self._hits(request, calls)
+    def _search(self, request: _Request) -> list[SearchItem]:
+        hits = self._hits(request)
         items = [hit.item for hit in hits]
         if self._is_ranked(request.op):
             items = [_scored(hit.item, hit.adjusted_similarity) for hit in hits]
         return with_search_id(items, hits, request.options.get("log"))
 
-    async def _hits(self, request: _Request, calls: Calls) -> Reranked:
+    def _hits(self, request: _Request) -> Reranked:
         op, options = request.op, request.options
         if op.offset:  # a later page does not show the best hits, so a backtest cannot use it
             options = options | {"log": None}
         # Only what is returned may have its time to live refreshed.
         unrefreshing = _Request(op._replace(offset=0, refresh_ttl=False), options, request.end)
-        hits = await (self._ranked if self._is_ranked(op) else self._listed)(unrefreshing, calls)
+        hits = (self._ranked if self._is_ranked(op) else self._listed)(unrefreshing)
         hits[:] = hits[op.offset : request.end]
-        items = [hit.item for hit in hits]
-        if items and op.refresh_ttl and self.store.supports_ttl and options.get("as_of") is None:
-            await calls.batch([GetOp(item.namespace, item.key) for item in items])
-        await self._record_items(items, options, calls)
+        if op.refresh_ttl and options.get("as_of") is None:
+            self._refresh_ttl([id_of(hit.item) for hit in hits])
+        self._record_hits(hits, options)
         return hits
 
-    async def _ranked(self, request: _Request, calls: Calls) -> Reranked:
-        op, distance = request.op, self._items.distance()
-        limit = max(self._max_fetch, request.end or 0)
+    def _ranked(self, request: _Request) -> Reranked:
+        distance, embedder = self._items.distance(), self._items.query_embedder()
         unscored: list[SearchItem] = []
-        fetches = 0
 
-        async def fetch(depth: int) -> Fetched:
-            nonlocal unscored, fetches
-            # The store embeds the query anew for each fetch, so a second one goes all the way.
-            depth, fetches = limit if fetches else depth, fetches + 1
-            (found,) = await calls.batch([op._replace(limit=depth)], self._items.deepened(depth))
-            items = await calls.with_notes(found)
-            unscored = [item for item in items if item.score is None]
+        def fetch(depth: int, window: Window = ALL_TIME) -> Fetched:
+            scope = Scope(self._columns, window, embedder)
+            found = self._items.search(request.op._replace(limit=depth), scope)
+            items: list[Any] = self._items.with_notes(found)
+            unscored[:] = [item for item in items if item.score is None]
             items = [item for item in items if item.score is not None]
             scores = [item.score if distance is None else -item.score for item in items]
-            fetched = self._fetched(items, scores, len(found) >= depth)
-            if len(found) >= limit:
-                fetched.rest = Rest.OUT_OF_REACH
-            return fetched
+            return self._fetched(items, scores, len(found) >= depth)
 
         options = request.options | {"distance": distance}
-        search = AdapterSearch(request.end, limit, options, self._items.vectors)
-        hits = None
-        while hits is None:
-            offer = partial(search.offer, await fetch(search.depth))
-            hits = await calls.call(offer) if search.vectors.is_needed else offer()
+        search = AdapterSearch(request.end, self._max_fetch, options, self._items.vectors)
+        hits = search.run(fetch, fetch if self._items.takes_window else None)
         if unscored:
             # The hits go first, so that the items with no score get what is left of each limit.
             items = [hit.item for hit in hits] + unscored
-            rest = await self._in_order(items, 0.0, self._unscored_options(request), calls)
+            rest = self._in_order(items, 0.0, self._unscored_options(request))
             hits += [hit for hit in rest if hit.item.score is None]
         return hits
 
-    async def _listed(self, request: _Request, calls: Calls) -> Reranked:
+    def _listed(self, request: _Request) -> Reranked:
         """With no scores to decay, keep the store's order, unless `around` gives another."""
         options, depth = self._unscored_options(request), request.end or 0
+        scope = Scope(self._columns, Window(options.since, options.until))
         # A replacement, a hit in the period or one that passes a limit may lie at any depth.
         if self._columns.subject is not None or options.around or options.limits:
             depth = max(self._max_fetch, depth)
         while True:
-            (found,) = await calls.batch([request.op._replace(limit=depth)])
-            items = await calls.with_notes(found)
-            hits = await self._in_order(items, 1.0, options, calls, request.end)
+            found = self._items.search(request.op._replace(limit=depth), scope)
+            hits = self._in_order(self._items.with_notes(found), 1.0, options, request.end)
             hits.exact |= len(found) < depth
             if len(hits) == request.end or len(found) < depth or options.limits:
                 return hits
-            depth *= 4
+            depth *= GROWTH
 
     def _unscored_options(self, request: _Request) -> Options:
         rules: Any = {
@@ -280,25 +241,19 @@ class DecayStore(Adapter, BaseStore):
         }
         return Options(**rules | {"decay": None, "baseline": 0, "columns": self._unscored_columns})
 
-    async def _in_order(
-        self, items: list[Any], score: float, options: Options, calls: Calls, k: int | None = None
+    def _in_order(
+        self, items: list[Any], score: float, options: Options, k: int | None = None
     ) -> Reranked:
         """Rank items that all have one score, so that those which pass keep their order."""
         vectors = VectorFinder(options, self._items.vectors)
-        fetched = vectors.attach(self._fetched(items, [score] * len(items)))
-        rank = partial(rank_table, fetched, k, options)
-        return await calls.call(rank) if vectors.is_needed else rank()
+        return rank_table(vectors.attach(self._fetched(items, [score] * len(items))), k, options)
 
-    async def _list_namespaces(self, op: ListNamespacesOp, calls: Calls) -> Any:
+    def _list_namespaces(self, op: ListNamespacesOp) -> Any:
         if not isinstance(self._items, NotedItems):
-            return (await calls.batch([op]))[0]
+            return self._items.batch([op])[0]
         end = op.offset + op.limit
-        (found,) = await calls.batch([op._replace(offset=0, limit=end + 1)])
+        (found,) = self._items.batch([op._replace(offset=0, limit=end + 1)])
         return [namespace for namespace in found if namespace != NOTES][op.offset : end]
-
-    async def _record_items(self, items: list[Any], options: Keywords, calls: Calls) -> None:
-        if due := self._due_ids(items, options):
-            await calls.call(partial(self._record, due, options))
 
 
 def _scored(item: SearchItem, score: float) -> SearchItem:

@@ -6,20 +6,26 @@ vector, and overwrite a concurrent edit.
 
 import hashlib
 import json
+import sys
+from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from copy import copy
 from datetime import UTC, datetime
-from itertools import count
+from itertools import compress
 from threading import Lock
-from typing import Any, TypeAlias, TypeVar, cast
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
+from langchain_core.embeddings import Embeddings
 from langgraph.store.base import (
     BaseStore,
     GetOp,
     Item,
+    Op,
     PutOp,
+    SearchItem,
     SearchOp,
     ensure_embeddings,
     get_text_at_path,
@@ -27,11 +33,16 @@ from langgraph.store.base import (
 from langgraph.store.memory import InMemoryStore
 
 from ebbing.backend import metadata as _metadata
+from ebbing.backend.awaiting import is_awaited, wait
 from ebbing.backend.metadata import Edit, Metadata, StoredMemory
 from ebbing.backend.search import no_vectors
 from ebbing.inputs.documents import Keys, patch_of, patched
 from ebbing.inputs.errors import shown
-from ebbing.integrations._private import require_names
+from ebbing.inputs.fields import Columns
+from ebbing.inputs.tables import Records, find_fields
+from ebbing.inputs.times import instants_of
+from ebbing.inputs.window import ALL_TIME, Window
+from ebbing.integrations._private import Overlay, require_names
 
 Namespace: TypeAlias = tuple[str, ...]
 Id: TypeAlias = tuple[Namespace, str]
@@ -39,6 +50,10 @@ SomeItem = TypeVar("SomeItem", bound=Item)
 
 NOTES = ("ebbing_notes",)
 OWNER = "namespace"
+# After a short page, the store is asked for this many times as much.
+GROWTH = 4
+# Search engines often refuse a larger limit.
+_LARGEST_LIMIT = 10_000
 
 
 def is_namespace(value: Any) -> bool:
@@ -92,16 +107,71 @@ def _apply(item: Item, values: Mapping[Keys, Any]) -> None:
     item.value, item.updated_at = patched(item.value, patch), updated_at or item.updated_at
 
 
-class Items:
+class QueryEmbedder(Embeddings):
+    """Embeds the query of one search once, however often the store asks."""
+
+    def __init__(self, model: Embeddings) -> None:
+        self._model = model
+        self._vectors: dict[tuple[str, ...], list[list[float]]] = {}
+
+    def embed_documents(self, texts: list[str]) -> list[list[float]]:
+        if (key := tuple(texts)) not in self._vectors:
+            self._vectors[key] = self._model.embed_documents(texts)
+        return self._vectors[key]
+
+    async def aembed_documents(self, texts: list[str]) -> list[list[float]]:
+        if (key := tuple(texts)) not in self._vectors:
+            self._vectors[key] = await self._model.aembed_documents(texts)
+        return self._vectors[key]
+
+    def embed_query(self, text: str) -> list[float]:
+        if (text,) not in self._vectors:
+            self._vectors[text,] = [self._model.embed_query(text)]
+        return self._vectors[text,][0]
+
+    async def aembed_query(self, text: str) -> list[float]:
+        if (text,) not in self._vectors:
+            self._vectors[text,] = [await self._model.aembed_query(text)]
+        return self._vectors[text,][0]
+
+
+class Scope(NamedTuple):
+    """What a fetch needs beyond its `SearchOp`."""
+
+    columns: Columns
+    window: Window = ALL_TIME  # items that were created outside it may be left out
+    embedder: QueryEmbedder | None = None
+
+
+class Items(ABC):
     """What `DecayStore` asks of every kind of store, beyond `MetadataStore`."""
+
+    takes_window = True  # whether `search` heeds its scope's window
 
     def __init__(self, store: BaseStore) -> None:
         self.name = type(store).__name__
         self.store = store
 
-    def deepened(self, rows: int) -> Any:
-        """Return the store, set up so that a search of it can find this many rows."""
-        return self.store
+    @abstractmethod
+    def search(self, op: SearchOp, scope: Scope) -> list[SearchItem]:
+        """Return the first `op.limit` items. There are fewer only if the store has no more."""
+
+    def batch(self, ops: Iterable[Op], **replaced: Any) -> list[Any]:
+        """Run operations on the store, with any of its attributes replaced that are not None."""
+        replaced = {name: value for name, value in replaced.items() if value is not None}
+        store: Any = Overlay(self.store, **replaced) if replaced else self.store
+        if is_awaited():
+            with suppress(NotImplementedError):  # as from SqliteStore
+                return list(wait(store.abatch, ops))
+        return list(store.batch(ops))
+
+    def query_embedder(self) -> QueryEmbedder | None:
+        model = getattr(self.store, "embeddings", None)
+        return QueryEmbedder(model) if isinstance(model, Embeddings) else None
+
+    def with_notes(self, items: list[SomeItem]) -> list[SomeItem]:
+        """Return the memories among some items, each with any edits that are kept apart."""
+        return items
 
     def distance(self) -> str | None:
         """Return None if scores are similarities, or else the distance that they negate."""
@@ -128,6 +198,11 @@ class Items:
         return zip(ids, vectors, strict=True)
 
 
+def probe_after(op: SearchOp, count: int) -> SearchOp:
+    """Return a search that embeds nothing, and is empty unless over `count` items pass `op`."""
+    return op._replace(query=None, offset=count, limit=1)
+
+
 class MemoryItems(Items):
     """Changes an item in place. A concurrent `put` replaces the item, and so always wins."""
 
@@ -136,7 +211,21 @@ class MemoryItems(Items):
 
     def __init__(self, store: InMemoryStore) -> None:
         super().__init__(store)
-        require_names("langgraph-checkpoint", store, "_data", "_vectors")
+        require_names("langgraph-checkpoint", store, "_data", "_vectors", "_filter_items")
+
+    def search(self, op: SearchOp, scope: Scope) -> list[SearchItem]:
+        def within_window(op: SearchOp) -> list[tuple[Item, Any]]:
+            found = self.store._filter_items(op._replace(limit=sys.maxsize))
+            columns, records = scope.columns, Records([item_metadata(item) for item, _ in found])
+            if not (fields := find_fields(records, columns, ("created_at",))):
+                return found
+            times = instants_of(fields["created_at"], columns.unit, columns.zone)
+            is_outside = (times < scope.window.since) | (times > scope.window.until)
+            return list(compress(found, ~(is_outside & np.isfinite(times))))
+
+        filter_items = None if scope.window == ALL_TIME else within_window
+        (found,) = self.batch([op], embeddings=scope.embedder, _filter_items=filter_items)
+        return list(found)
 
     def pages(self, within: Any) -> Iterator[list[StoredMemory]]:
         prefix = read_prefix(within)
@@ -159,12 +248,19 @@ class MemoryItems(Items):
             return self._if_unchanged(edits, lambda item, edit: _apply(item, edit.values))
 
     def delete(self, edits: list[Edit]) -> list[Id]:
-        return self._if_unchanged(edits, lambda item, _: self.store.delete(*id_of(item)))
+        def delete() -> list[Id]:
+            return self._if_unchanged(edits, lambda item, _: self.store.delete(*id_of(item)))
+
+        async def delete_on_loop() -> list[Id]:
+            """The store's searches run on the loop, and fail if a thread removes an item."""
+            return delete()
+
+        return list(wait(delete_on_loop if is_awaited() else delete))
 
     def _field_vectors(self, items: list[Item], index: Any) -> Iterable[tuple[Id, Any]]:
         for item in items:
             by_field = self.store._vectors.get(item.namespace, {}).get(item.key, {})
-            yield from [(id_of(item), vector) for vector in by_field.values()]
+            yield from [(id_of(item), vector) for vector in list(by_field.values())]
 
     def _if_unchanged(self, edits: list[Edit], change: Callable[[Item, Edit], None]) -> list[Id]:
         done = []
@@ -182,14 +278,27 @@ class MemoryItems(Items):
 class NotedItems(Items):
     """Saves the edits to an item as a second item, its note, which a new `put` makes void."""
 
+    takes_window = False
+
     def pages(self, within: Any) -> Iterator[list[StoredMemory]]:
-        prefix, size = read_prefix(within), _metadata.PAGE_ROWS
-        for offset in count(0, size):
-            (found,) = self.store.batch([SearchOp(prefix, None, size, offset, refresh_ttl=False)])
-            items = cast("list[Item]", found)
+        op = SearchOp(read_prefix(within), limit=_metadata.PAGE_ROWS, refresh_ttl=False)
+        seen: set[Id] = set()
+        while items := _unseen(page := self.batch([op])[0], seen):
             yield list(map(memory_of, self.with_notes(items)))
-            if len(items) < size:
-                return
+            op = op._replace(offset=op.offset + len(page))
+
+    def search(self, op: SearchOp, scope: Scope) -> list[SearchItem]:
+        """A short page may have been capped, or cut by a limit that counts vectors."""
+        seen: set[Id] = set()
+        found: list[SearchItem] = []
+        wanted = op.limit
+        while items := _unseen(self.batch([op], embeddings=scope.embedder)[0], seen):
+            found += items
+            if len(found) >= wanted or not self.batch([probe_after(op, len(found))])[0]:
+                break
+            limit = max(min(GROWTH * op.limit, _LARGEST_LIMIT), wanted)
+            op = op._replace(offset=len(found), limit=limit)
+        return found[:wanted]
 
     def read(self, ids: list[Id]) -> list[StoredMemory]:
         items = self._get(ids)
@@ -205,17 +314,16 @@ class NotedItems(Items):
             patch = patch | patch_of(edit.memory.metadata, edit.values)
             note = {"digest": digest, "patch": patch}
             puts.append(PutOp(NOTES, _note_key(edit.memory.id), note, index=False))
-        self.store.batch(puts)
+        self.batch(puts)
         return [edit.memory.id for edit in edits]
 
     def delete(self, edits: list[Edit]) -> list[Id]:
         ids = [edit.memory.id for edit in edits]
         deletions = [PutOp(namespace, key, None) for namespace, key in ids]
-        self.store.batch([*deletions, *map(drop_note, ids)])
+        self.batch([*deletions, *map(drop_note, ids)])
         return ids
 
     def with_notes(self, items: list[SomeItem]) -> list[SomeItem]:
-        """Return the memories among some items, each with the edits in its note."""
         items = [item for item in items if item.namespace != NOTES]
         return list(map(_noted, items, self._notes(items)))
 
@@ -228,8 +336,15 @@ class NotedItems(Items):
         ]
 
     def _get(self, ids: list[Id]) -> list[Item]:
-        found = self.store.batch([GetOp(*id, refresh_ttl=False) for id in ids])
-        return [cast("Item", item) for item in found if item is not None]
+        found = self.batch([GetOp(*id, refresh_ttl=False) for id in ids]) if ids else []
+        return [item for item in found if item is not None]
+
+
+def _unseen(page: list[SomeItem], seen: set[Id]) -> list[SomeItem]:
+    """Paging by offset repeats an item if another is added before it."""
+    items = {id: item for item in page if (id := id_of(item)) not in seen}
+    seen.update(items)
+    return list(items.values())
 
 
 def drop_note(id: Id) -> PutOp:

@@ -6,7 +6,8 @@ from typing import Any
 
 from mem0.vector_stores import pgvector
 
-from ebbing.integrations._json_table import DEEPEN_HNSW, POSTGRES, JsonTable
+from ebbing.backend.pgvector import deepen_indexes
+from ebbing.integrations._json_table import POSTGRES, JsonTable
 from ebbing.integrations._private import Overlay, require_names
 
 
@@ -16,7 +17,7 @@ def deepened(vectors: Any, rows: int) -> Overlay:
     @contextmanager
     def deep_cursor(commit: bool = False) -> Iterator[Any]:
         with vectors._get_cursor(commit=commit) as cursor:
-            cursor.execute(DEEPEN_HNSW, [rows])
+            cursor.execute(deepen_indexes(rows))
             yield cursor
 
     return Overlay(vectors, _get_cursor=deep_cursor)
