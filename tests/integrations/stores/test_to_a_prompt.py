@@ -80,7 +80,10 @@ def check_every_search(hits_for):
         )
         assert "curve" in hits[0].explain()
     dropped = {(number(each.item), each.reason) for each in hits.dropped}
-    assert dropped == {(number(each.item), each.reason) for each in expected.dropped}
+    every = {(number(each.item), each.reason) for each in expected.dropped}
+    # A store's own filter may have left out the memories that are newer than `as_of`.
+    older = {each for each in every if ROWS[each[0]]["created_at"] <= options["as_of"]}
+    assert older <= dropped <= every
 
 
 def hits_of(place, k, **options):
