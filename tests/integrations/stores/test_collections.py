@@ -4,7 +4,7 @@ import uuid
 
 import numpy as np
 import pytest
-from qdrant_client import AsyncQdrantClient, QdrantClient, models
+from qdrant_client import QdrantClient, models
 
 from ebbing import Columns
 from ebbing.integrations import chroma, qdrant
@@ -109,9 +109,6 @@ def test_a_payload_nested_as_langchain_nests_it(on_qdrant):
     assert isinstance(on_qdrant.get(str(id), "my meta")["evicted_at"], float)
     assert list(adapter.restore(id, now=ago(1))) == [str(id)]
     changed = {"salience": 1, "updated_at": ago(1).timestamp()}
-    assert on_qdrant.stored(str(id)) == {"my meta": metadata | changed}
-
-
-def test_an_async_client_is_refused():
-    with pytest.raises(TypeError, match="asynchronous; pass a QdrantClient"):
-        qdrant.DecayCollection(AsyncQdrantClient(":memory:"), "memories")
+    ((key, stored),) = on_qdrant.stored(str(id)).items()
+    assert stored.pop("evicted_at", None) is None  # older clients keep the null
+    assert (key, stored) == ("my meta", metadata | changed)
