@@ -5,7 +5,6 @@ import time
 from functools import partial
 from operator import attrgetter
 from typing import Any, Unpack
-from uuid import UUID
 
 from ebbing.extras import needs
 
@@ -16,10 +15,8 @@ from ebbing.backend.adapter import Adapter
 from ebbing.backend.awaiting import blocking
 from ebbing.backend.base import AdapterOptions
 from ebbing.backend.search import AdapterSearch, k_or_default, no_vectors
-from ebbing.inputs.column import to_list
 from ebbing.inputs.errors import listed
 from ebbing.inputs.hints import Time
-from ebbing.inputs.ids import read_id_argument
 from ebbing.inputs.times import read_now
 from ebbing.inputs.window import ALL_TIME, Window
 from ebbing.integrations._metrics import QDRANT_DISTANCES
@@ -118,9 +115,6 @@ class DecayCollection(Adapter):
     async def aupsert(self, points: Any, **keywords: Any) -> None:
         """As `upsert`, without blocking."""
         await self._awaited(partial(self.upsert, points, **keywords))
-
-    def _read_ids(self, ids: Any) -> list[Any]:
-        return [str(id) if isinstance(id, UUID) else id for id in to_list(read_id_argument(ids))]
 
     def _settings(self) -> Settings:
         if time.monotonic() - self._settings_read_at > _SETTINGS_SECONDS:

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from typing import Any
+from uuid import UUID
 
 from qdrant_client import AsyncQdrantClient, QdrantClient, models
 
@@ -68,6 +69,9 @@ class QdrantPayloads:
                 )
         left = self._existing_ids(edits)
         return [edit.memory.id for edit in edits if edit.memory.id not in left]
+
+    def normalize_ids(self, ids: list[Any]) -> list[Any]:
+        return [str(id) if isinstance(id, UUID) else id for id in ids]
 
     def vectors(self, ids: list[Any], using: str = "") -> list[Any]:
         """Return each point's vector of this name. The name of an unnamed one is empty."""

@@ -10,7 +10,6 @@ from qdrant_client import models
 from ebbing.backend.awaiting import wait
 from ebbing.backend.metadata import WRITE_ROWS, StoredMemory
 from ebbing.backend.upserting import upsert_edits
-from ebbing.inputs.documents import patch_of, patched
 from ebbing.inputs.errors import shown
 from ebbing.inputs.fields import Columns
 from ebbing.integrations.qdrant._conditions import time_key
@@ -47,8 +46,7 @@ def upsert_points(
         memories = [StoredMemory(point.id, point.payload or {}) for point in batch]
         edits = upsert_edits(store, memories, columns, now, time_example=example)
         for point, edit in zip(batch, edits, strict=True):
-            payload = edit.memory.metadata
-            point.payload = patched(payload, patch_of(payload, edit.values))
+            point.payload = edit.apply_to(edit.memory.metadata)
         wait(client.upsert, settings.collection, batch, **{"ordering": PLAIN_ORDERING} | keywords)
 
 
