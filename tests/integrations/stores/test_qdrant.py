@@ -243,7 +243,7 @@ class TestPrefetch:
 class TestUpsert:
     def test_a_point_in_daily_use_survives_its_edit(self):
         used = {"access_count": 40, "last_accessed_at": ago(1)}
-        _, place, memories = hosted([row(1, **used)])
+        _, place, memories = hosted([row(1, created_at=ago(1000), **used)])
         edited = point(1, tier="episodic", text="new")
         memories.upsert([edited], now=START)
         times = {"created_at": ago(1000), "updated_at": START, "last_accessed_at": ago(1)}
