@@ -55,7 +55,7 @@ def test_it_fetches_deeper_until_exact_and_keeps_no_state(vectors):
     before = copy.deepcopy(vectors.store)
     retriever = DecayRetriever(vectorstore=vectors, decay=SHARP, now=NOW)
     assert texts(retriever.invoke("q")) == truth(SHARP, k=4)
-    assert vectors.depths == [32, 128, 512]
+    assert vectors.depths == [60, 240, 1000]
     assert texts(asyncio.run(retriever.ainvoke("q", k=7))) == truth(SHARP, k=7)
     assert vectors.store == before
 
@@ -67,7 +67,7 @@ def test_it_stops_at_once_when_it_can_and_at_the_cap_when_it_must(vectors):
         .search("q")
         .exact
     )
-    assert vectors.depths == [32, 32, 50]
+    assert vectors.depths == [32, 50]
 
 
 def test_recent_documents_do_not_bypass_the_caller_s_filter(vectors):

@@ -101,14 +101,14 @@ def test_top_k_estimates_from_the_rows_that_it_may_return():
     assert top_k(scores, 0, where=rows > 0, min_similarity=0.855).baseline > 0.7
 
 
-def test_retrieve_keeps_the_baseline_of_its_first_fetch():
-    hits = as_hits(np.linspace(0.9, 0.7, 900), [365] * 900)
-    depths = []
-    found = retrieve(lambda n: depths.append(n) or hits[:n], k=1, now=NOW)
-    assert len(depths) > 1
-    assert found.exact
-    assert found.baseline == rerank(hits[: depths[0]]).baseline != rerank(hits).baseline
-    assert found == rerank(hits, k=1, now=NOW, baseline=found.baseline)
+@pytest.mark.parametrize("k", [1, 3, 10, 20])
+def test_retrieve_finds_the_baseline_of_all_the_hits(k):
+    one_topic = np.concatenate([np.linspace(0.7, 0.65, 35), np.linspace(0.3, 0.1, 865)])
+    for scores, is_crowded in ((np.linspace(0.9, 0.7, 900), True), (one_topic, False)):
+        hits = as_hits(scores, [365] * 900)
+        found = retrieve(lambda n, hits=hits: hits[:n], k=k, now=NOW)
+        whole = rerank(hits, k=k, now=NOW)
+        assert (found, found.baseline, found.baseline > 0) == (whole, whole.baseline, is_crowded)
 
 
 @pytest.mark.parametrize("baseline", [" AUTO", 0.7])

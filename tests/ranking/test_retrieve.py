@@ -69,7 +69,7 @@ def test_a_page_says_what_lies_beyond_it():
             depths.append(n)
             return Fetched(["item"], [{"created_at": ago(9)}], [0.5], rest)
 
-        found = retrieve(fetch, k=2, max_fetch=100, now=NOW)
+        found = retrieve(fetch, k=2, max_fetch=100, now=NOW, baseline=0)
         assert found[0].item == "item"
         return found.exact, depths
 

@@ -8,6 +8,7 @@ from ebbing.inputs.absent import AbsentFields
 from ebbing.inputs.hints import Table
 from ebbing.inputs.parameters import read_count
 from ebbing.inputs.tables import Frame, Records, as_table
+from ebbing.ranking.baseline import SAMPLE_SCORES
 from ebbing.ranking.fetched import Fetched, Rest
 from ebbing.ranking.fusion import Fused
 from ebbing.ranking.options import DEFAULT_COLUMNS, Keywords, Options
@@ -46,7 +47,7 @@ def retrieve(
     max_fetch : int
         The largest n, unless k is larger. If that is not enough, `exact` is false.
     **options
-        Those of `rerank`. An automatic baseline is estimated once, from the first fetch.
+        Those of `rerank`. An automatic baseline is the one that it would find on all the hits.
     """
     search = Search(k, max_fetch, options)
     while True:
@@ -87,7 +88,8 @@ class Search:
         self.keywords = keywords
         self.options = Options(**keywords)
         wanted = _USUAL_K if self.k is None else self.k
-        self.depth = min(first_depth(wanted), self.limit)
+        sample = SAMPLE_SCORES if self.options.baseline is None else 0
+        self.depth = min(max(first_depth(wanted), sample), self.limit)
         self.found = 0  # how many hits the best result so far has
         self._page_length: int | None = None  # of the last page whose rest was unknown
 
@@ -98,10 +100,12 @@ class Search:
             self.options = Options(**self.keywords | {"columns": table.columns})
         rest = self._rest_after(table)
         is_last = rest is not Rest.MORE or self.depth == self.limit
+        has_baseline = self.options.baseline is not None or len(table) >= SAMPLE_SCORES
 
         def is_final(result: Reranked) -> bool:
             # Fused scores change with the depth, so no deeper fetch would make them exact.
-            return result.exact or is_last or (isinstance(table, Fused) and len(result) == self.k)
+            is_full_fusion = isinstance(table, Fused) and len(result) == self.k
+            return (result.exact and has_baseline) or is_last or is_full_fusion
 
         is_whole = rest is Rest.NOTHING
         try:
@@ -122,8 +126,7 @@ class Search:
                 )
             return result
         self.found = len(result)
-        self.depth *= _GROWTH
-        if not isinstance(table, Fused):  # a deeper fusion has another scale
+        if has_baseline and not isinstance(table, Fused):  # a deeper fusion has another scale
             self.options.baseline = result.baseline
         # These may lie at any depth: a replacement, a row that a function scores highly, and one
         # that is small enough for what is left of a budget.
@@ -131,9 +134,12 @@ class Search:
         needs_all |= not is_scored_by_store(table, self.options)
         if self.options.limits is not None and len(result) != self.k:
             needs_all |= any(each.reason == "over_budget" for each in result.dropped)
-        if needs_all or self.depth > _NEAR_LIMIT * self.limit:
-            self.depth = self.limit
+        self.depth = self.limit if needs_all else self._deeper(result)
         return None
+
+    def _deeper(self, so_far: Reranked) -> int:
+        depth = _GROWTH * self.depth
+        return self.limit if depth > _NEAR_LIMIT * self.limit else depth
 
     def _rest_after(self, table: Records | Frame) -> Rest:
         if isinstance(table, Fetched) and table.rest is not None:
