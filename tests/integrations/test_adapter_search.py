@@ -82,3 +82,15 @@ def test_around_filters_nothing_where_a_distant_row_could_win(options):
     options |= {"around": ago(900), "baseline": 0}
     hits = search(lambda depth: page(ROWS[:depth]), within, max_fetch=5000, **options)
     assert hits == rerank(ROWS, k=10, now=NOW, **options)
+
+
+def test_the_filter_is_used_even_if_the_first_fetch_is_the_deepest():
+    whole = rerank(ROWS, k=10, now=NOW, since=ago(7))
+    assert search(lambda depth: page(ROWS[:depth]), within, max_fetch=60, since=ago(7)) == whole
+    cut = search(lambda depth: page(ROWS[:60], Rest.OUT_OF_REACH), within, since=ago(7))
+    assert cut == whole
+
+
+def test_short_pages_do_not_change_the_baseline():
+    hits = search(lambda depth: page(ROWS[: depth // 3], Rest.UNKNOWN))
+    assert hits.baseline == rerank(ROWS).baseline

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias, cast
 
 from ebbing.inputs.window import ALL_TIME, Window
 from ebbing.kernels.interface import MICROS_PER_DAY
-from ebbing.ranking.fetched import Fetched
+from ebbing.ranking.fetched import Fetched, Rest
 from ebbing.ranking.options import FOCUS, Keywords, Options
 from ebbing.ranking.rerank import Reranked
 from ebbing.ranking.retrieve import Search
@@ -73,24 +73,35 @@ class AdapterSearch(Search):
         self,
         fetch: Callable[[int], Fetched],
         fetch_within: Callable[[int, Window], Fetched] | None = None,
+        filter_cost_rows: int = 0,
     ) -> Reranked:
         """Fetch deeper until the result is exact.
 
         ``fetch_within(depth, window)`` is `fetch` under the store's own filter on `created_at`. It
         may give rows from outside the window, but must keep every row that could be read as
-        inside. The first fetch has no such filter, since it sets the baseline and is often enough.
+        inside. The first fetch has no such filter, since it sets the baseline and is often enough,
+        and nor has one of up to `filter_cost_rows`.
         """
         first_depth = self.depth
-        first = fetch(first_depth)
-        hits = self.offer(first)
-        if hits is None and fetch_within is not None and (window := self._window()) != ALL_TIME:
-            self._page_length = None
-            if self.options.columns.subject is None:  # a replacement may lie at any depth
-                self.depth = first_depth
-            while hits is None:
-                hits = self.offer(self._joined(first, fetch_within(self.depth, window)))
-        while hits is None:
-            hits = self.offer(fetch(self.depth))
+        while True:
+            page = fetch(self.depth)
+            page.rest = self._rest_after(page)
+            can_filter = fetch_within is not None and page.rest is not Rest.NOTHING
+            is_last = page.rest is not Rest.MORE or self.depth == self.limit
+            if can_filter and is_last and self._window() != ALL_TIME:
+                break  # offering this page would end the search
+            if (hits := self.offer(page)) is not None:
+                return hits
+            is_due = self.options.baseline is not None and self.depth > filter_cost_rows
+            if can_filter and is_due and self._window() != ALL_TIME:
+                break
+
+        assert fetch_within is not None
+        window, self._page_length = self._window(), None
+        if self.options.columns.subject is None:  # a replacement may lie at any depth
+            self.depth = first_depth
+        while (hits := self.offer(self._joined(page, fetch_within(self.depth, window)))) is None:
+            pass
         return hits
 
     def _window(self) -> Window:
@@ -108,12 +119,12 @@ class AdapterSearch(Search):
                 return Window(since, until)
         return Window(options.since, options.until)
 
-    def _joined(self, first: Fetched, page: Fetched) -> Fetched:
-        """Add the hits of the first fetch to those of a filtered page, best first."""
+    def _joined(self, unfiltered: Fetched, page: Fetched) -> Fetched:
+        """Add the hits of an unfiltered page to those of a filtered one, best first."""
         id_of = page.id_of or id
         hits = {
             id_of(item): (score, item, record)
-            for each in (first, page)
+            for each in (unfiltered, page)
             for score, item, record in zip(each.scores, each.items, each.records, strict=True)
         }
         is_similarity = self.options.distance is None
