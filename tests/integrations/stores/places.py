@@ -72,7 +72,8 @@ def delete_during_queries(monkeypatch, id):
         found = query(collection, *arguments, **keywords)
         if id in found["ids"][0]:
             at = found["ids"][0].index(id)
-            found["metadatas"][0][at] = found["documents"][0][at] = None
+            for included in filter(None, (found["metadatas"], found["documents"])):
+                included[0][at] = None
             collection.delete([id])
         return found
 
