@@ -54,14 +54,14 @@ def test_an_access_counts_once_a_minute_in_the_column_s_own_form(db, form):
 
 
 def test_one_write_counts_each_live_row_of_the_match_once(db):
-    rows = [row(1, access_count=4), row(2, last_accessed_at=ago(1)), tombstone(3), row(4)]
-    rows += [row(5, tier="other"), row(6, access_count=-1)]
+    rows = [row(1, access_count=4, last_accessed_at=ago(2)), row(2, last_accessed_at=ago(1))]
+    rows += [tombstone(3), row(4), row(5, tier="other"), row(6, access_count=-1)]
     db.create(rows)
     writes = []
 
     @sa.event.listens_for(db.engine, "before_cursor_execute")
     def note(connection, cursor, statement, *_):
-        writes.extend([statement] * statement.startswith("UPDATE"))
+        writes.extend([statement] * statement.startswith(("UPDATE", "WITH")))
 
     ids = [1, 1, "2", 3, 4, 5, 6, 99]
     assert len(sql.record_access(db.engine, "memories", ids, match={"tier": "episodic"})) == 3

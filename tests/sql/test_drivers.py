@@ -87,10 +87,10 @@ def test_with_no_driver_the_error_names_one(monkeypatch):
 
 
 @on_postgresql
-def test_an_asynchronous_engine_is_refused_with_the_way_out(db):
+def test_a_function_refuses_an_asynchronous_engine_with_the_way_out(db):
     engine = create_async_engine(url_for(db, "postgresql+asyncpg"))
     for given in (engine, engine.sync_engine):
-        with pytest.raises((TypeError, ValueError), match="asyncio.to_thread"):
+        with pytest.raises(TypeError, match="Table of it, and await"):
             sql.sweep(given, "memories")
 
 
@@ -133,6 +133,17 @@ def test_the_asynchronous_example_keeps_what_it_found_and_forgets_the_rest(pgvec
     lines = subprocess.check_output([sys.executable, example, url], text=True).splitlines()
     assert (lines[0], lines[-1]) == ("found: ['We moved to Porto']", "left: ['We moved to Porto']")
     assert "  evict         1  cold" in lines
+
+
+@on_postgresql
+def test_the_dask_example_scores_and_evicts_as_one_process_would(db):
+    example = Path(__file__).parents[2] / "examples" / "dask_cluster.py"
+    lines = subprocess.check_output([sys.executable, example, db.url], text=True).splitlines()
+    [(rows, users)] = db.run(
+        "SELECT count(*), count(DISTINCT user_id) FROM cluster_memories WHERE evicted_at NOTNULL"
+    )
+    assert lines[1:] == [f"{rows} rows of 8 users were evicted", "same as one process: True"]
+    assert users == 8
 
 
 @on_postgresql

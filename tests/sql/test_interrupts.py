@@ -17,7 +17,7 @@ WRITING = (
     *[str(Path(sweep.__file__).with_name(name)) for name in ("run", "apply", "by_hand")],
     *[
         str(Path(sql.__file__).parent / name)
-        for name in ("calls", "backend", "writing", "database", "dialects")
+        for name in ("table", "backend", "writing", "database", "dialects")
     ],
 )
 

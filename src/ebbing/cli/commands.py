@@ -5,7 +5,7 @@ import os
 import re
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -58,7 +58,9 @@ class Session:
                 )
             if self.args.client not in {None, "default"}:
                 raise ValueError("--client is for a store; scope a table with --match")
-            yield SqlTable(url, table, self.settings, self.database.get("match", {}))
+            match = self.database.get("match", {})
+            with closing(SqlTable(url, table, self.settings, match)) as own_table:
+                yield own_table
             return
         plain, given = Settings(), self.settings
         sets_its_own = (given.params, given.columns) != (plain.params, plain.columns)

@@ -2,55 +2,45 @@
 
 import json
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from ebbing.extras import needs
 from ebbing.settings import Settings
 from ebbing.sweep.decision import Decision
-from ebbing.sweep.plan import SweepPlan
-from ebbing.sweep.tombstones import Tombstone
 
 
 class SqlTable:
     def __init__(self, url: str, name: str, settings: Settings, match: dict[str, Any]) -> None:
         with needs("sql"):
-            from ebbing.sql import calls
+            from ebbing.sql import Table
 
-        self._sql = calls
-        self._params = settings.params
-        self._where: dict[str, Any] = {
-            "url_or_engine": url,
-            "table": name,
-            "match": match,
-            "columns": settings.columns,
-        }
-
-    def run_forget_sweep(self, **options: Any) -> SweepPlan:
-        return self._sql.sweep(**self._where, params=self._params, **options)
+        self._table = Table(url, name, columns=settings.columns, params=settings.params)
+        self._match, self._has_id_parts = match, isinstance(settings.columns.id, tuple)
+        self.run_forget_sweep = partial(self._table.sweep, match=match)
+        self.tombstones = partial(self._table.tombstones, match=match)
+        self.close = self._table.close
 
     def explain(self, key: str, *, client: str, **options: Any) -> Decision:
-        return self._sql.explain(**self._where, id=self._id(key), params=self._params, **options)
+        return self._table.explain(self._id(key), match=self._match, **options)
 
     def evict(self, key: str) -> tuple[Any, bool]:
         """Return the row's id as the table has it, and whether the row was live."""
-        evicted = self._sql.evict(**self._where, ids=[self._id(key)]).tolist()
+        evicted = self._table.evict([self._id(key)], match=self._match).tolist()
         return (evicted[0], True) if evicted else (self._stored_id(key), False)
 
     def restore(self, key: str, *, now: str | None, client: str) -> bool:
-        if len(self._sql.restore(**self._where, ids=[self._id(key)], now=now, params=self._params)):
+        if len(self._table.restore([self._id(key)], match=self._match, now=now)):
             return True
         self._stored_id(key)
         return False
-
-    def tombstones(self, **options: Any) -> list[Tombstone]:
-        return self._sql.tombstones(**self._where, params=self._params, **options)
 
     def _stored_id(self, key: str) -> Any:
         """An id that is not there is an error."""
         return self.explain(key, client="default").id
 
     def _id(self, text: str) -> Any:
-        if not isinstance(self._where["columns"].id, tuple):
+        if not self._has_id_parts:
             return text
         with suppress(ValueError):
             if isinstance(parts := json.loads(text), list):

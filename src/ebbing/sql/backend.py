@@ -29,6 +29,7 @@ Values: TypeAlias = Mapping[str, float | None]
 
 # An access to a row that is locked, or was just changed, is tried again for this long.
 _ACCESS_SECONDS, _PAUSE_SECONDS = 0.25, 0.01
+_BARRED = "a row's JSON, a trigger or a row security policy does not allow the change"
 _DIGITS_ALIKE = str.maketrans("123456789", "0" * 9)
 
 
@@ -112,9 +113,13 @@ class SqlBackend(Backend):
             spared = self._update_each(rows, values, lambda ids: None) if rows else {}
             counted += [id for id in values if id not in spared]
             ids = [id for id, verdict in spared.items() if verdict is not Verdict.UNWRITABLE]
+            if barred := len(spared) - len(ids):
+                self.log.warning(
+                    "%s: %d accesses were not recorded: %s", self.name, barred, _BARRED
+                )
             deadline = min(deadline, time.monotonic() + _ACCESS_SECONDS)
             if ids:
-                time.sleep(_PAUSE_SECONDS)
+                self._target.dialect.pause(_PAUSE_SECONDS)
         return counted
 
     @cached_property
@@ -188,6 +193,17 @@ class SqlBackend(Backend):
             document = stored | {name: parse_json(stored[name]) for name in target.json_columns}
             self._json_times[key] = time_for(instant, document, target.options.columns, field)
         return self._json_times[key]
+
+
+class ByHandBackend(SqlBackend):
+    """For `evict` and `restore`, which would try a forbidden write again as if it were locked."""
+
+    def update(self, rows: list[Row], values: Values, before_commit: BeforeCommit) -> Spared:
+        spared = super().update(rows, values, before_commit)
+        for id, verdict in spared.items():
+            if verdict is Verdict.UNWRITABLE:
+                raise PermissionError(f"{self.name}: the id {shown(id)} was left alone: {_BARRED}")
+        return spared
 
 
 def _form_of(time: Any) -> object:

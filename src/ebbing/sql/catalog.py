@@ -1,19 +1,16 @@
 """Finds the caller's table, and describes its columns."""
 
+import copy
 import warnings
 from collections.abc import Iterable
-from threading import Lock
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import sqlalchemy as sa
 
 from ebbing.inputs.errors import listed
 from ebbing.inputs.tables import find_name
-from ebbing.sql.dialects.base import Condition, Dialect, Expression, Raw, TableName
-
-# `catch_warnings` changes state that all threads share, so only one may be inside it.
-_FILTERING = Lock()
+from ebbing.sql.dialects.base import Dialect, Expression, Raw, TableIndex, TableName
 
 
 class Location(NamedTuple):
@@ -24,17 +21,29 @@ class Location(NamedTuple):
 
 
 class Catalog:
+    """What is read once about a table, and the connection through which it is now used."""
+
     def __init__(self, dialect: Dialect, table: Any) -> None:
         self.dialect = dialect
-        self.inspector = sa.inspect(dialect.connection)
+        inspector = sa.inspect(dialect.connection)
         table = getattr(table, "__table__", table)
         self._declared = {c.name: c.type for c in table.c} if isinstance(table, sa.Table) else {}
-        self.table_name = schema, name = self._find_table(table)
-        with _FILTERING, warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Did not recognize type")  # such as pgvector's
-            described = self.inspector.get_columns(name, schema)
-        self.described = {column["name"]: column for column in described}
+        self.table_name = schema, name = self._find_table(inspector, table)
+        # A type such as pgvector's. `catch_warnings` is not safe among threads or tasks.
+        warnings.filterwarnings("ignore", "Did not recognize type", module=__name__)
+        self.described = {column["name"]: column for column in inspector.get_columns(name, schema)}
         self.table = raw_table(self.table_name, self.described)
+        self.indexes = list(dialect.indexes(self.table_name))
+        if primary := inspector.get_pk_constraint(name, schema)["constrained_columns"]:
+            self.indexes.append(TableIndex(primary, is_unique=True))
+        # Queries that are sent often and are slow to build, under keys of their builders' choice.
+        self.statements: dict[object, Any] = {}
+
+    def on(self, dialect: Dialect) -> Self:
+        """Return this catalog for use through another connection."""
+        other = copy.copy(self)
+        other.dialect = dialect
+        return other
 
     def locate(self, name: str) -> Location | None:
         """Read a name as a column's or else, if it has dots, as a path into a column of JSON."""
@@ -66,22 +75,16 @@ class Catalog:
             return values
         return [bytes(value) if isinstance(value, memoryview) else value for value in values]
 
-    def spellings(self, name: str, value: Any) -> list[Any]:
+    def spellings(self, name: str, value: Any, *, in_json: bool = False) -> list[Any]:
         """Return the values that a column may hold for one that a caller, or a shell, gave."""
-        return self.dialect.spellings(self._for_driver(name, value), self.kind(name))
+        kind = sa.Text() if in_json else self.kind(name)
+        return self.dialect.spellings(self._for_driver(name, value), kind)
 
-    def matches(self, location: Location, value: Any) -> Condition:
-        """Test a column, or a key in its JSON, for a value that a caller, or a shell, gave."""
+    def value_at(self, location: Location) -> Expression:
+        """Select a column, or a key in its JSON."""
         name, path = location
-        stored: Expression = self.table.c[name]
-        kind = sa.Text() if path else self.kind(name)
-        if path:
-            stored = self.dialect.json_value(stored, self.kind(name), path)
-        if value is None:
-            return stored.is_(None)
-        # Each is bound alone, since a bound list cannot be used in a statement run for many rows.
-        forms = self.dialect.spellings(self._for_driver(name, value), kind)
-        return stored.in_([sa.bindparam(None, form, Raw()) for form in forms])
+        column = self.table.c[name]
+        return self.dialect.json_value(column, self.kind(name), path) if path else column
 
     def how_to_add_evicted_at(self) -> str:
         table = self.dialect.connection.dialect.identifier_preparer.format_table(self.table)
@@ -96,19 +99,19 @@ class Catalog:
         process = self._declared[name].dialect_impl(dialect).bind_processor(dialect)
         return process(value) if process else value
 
-    def _find_table(self, table: Any) -> TableName:
+    def _find_table(self, inspector: sa.Inspector, table: Any) -> TableName:
         if isinstance(table, sa.Table):
             schema, name = table.schema, table.name
         elif not isinstance(table, str):
             raise TypeError(f"table is {table!r}; it must be a name or a SQLAlchemy Table")
         else:
             prefix, _, rest = table.strip().rpartition(".")
-            is_qualified = prefix and prefix in self.inspector.get_schema_names()
+            is_qualified = prefix and prefix in inspector.get_schema_names()
             schema, name = (prefix, rest) if is_qualified else (None, table)
         execution = self.dialect.connection.get_execution_options()
         schema = (execution.get("schema_translate_map") or {}).get(schema, schema)
         # Views are left out on purpose: what a deletion from one takes with it cannot be seen.
-        names = self.inspector.get_table_names(schema)
+        names = inspector.get_table_names(schema)
         if (found := find_name(name, names)) is None:
             raise ValueError(f"there is no table {name!r}. The tables are: {listed(names)}")
         return TableName(schema, found)

@@ -1,6 +1,5 @@
 """Reads a table's constraints: whether its ids are unique, and what a deletion would touch."""
 
-from collections.abc import Iterator
 from itertools import groupby
 from typing import NamedTuple
 
@@ -8,7 +7,7 @@ import sqlalchemy as sa
 
 from ebbing.inputs.errors import shown
 from ebbing.sql.catalog import raw_table
-from ebbing.sql.dialects.base import Condition, TableIndex, TableName
+from ebbing.sql.dialects.base import Condition, TableName
 from ebbing.sql.target import Target
 from ebbing.sweep.backend import RepeatedIds
 
@@ -22,11 +21,16 @@ class ForeignKey(NamedTuple):
     pairs: list[tuple[str, str]]  # the child's column, and the parent's
 
 
+def has_unique_ids(target: Target) -> bool:
+    """Return whether an index makes the ids unique within `match`."""
+    fixed = {column.name for column in target.ids.columns} | target.match.fixed_columns
+    return any(index.is_unique and set(index.columns) <= fixed for index in target.catalog.indexes)
+
+
 def refuse_duplicate_ids(target: Target) -> None:
-    key = target.ids.columns
-    fixed = {column.name for column in key} | _matched(target)
-    if any(index.is_unique and set(index.columns) <= fixed for index in _indexes(target)):
+    if has_unique_ids(target):
         return
+    key = target.ids.columns
     twice = sa.select(*key).where(*target.scope).group_by(*key).having(sa.func.count() > 1)
     if rows := target.dialect.fetch(twice.limit(1)):
         found = [
@@ -37,23 +41,11 @@ def refuse_duplicate_ids(target: Target) -> None:
 
 def indexed_columns(target: Target) -> set[str | None]:
     """Return the first column of each index, not counting the columns that `match` fixes."""
-    fixed = _matched(target)
+    fixed = target.match.fixed_columns
     return {
         next((name for name in index.columns if name not in fixed), None)
-        for index in _indexes(target)
+        for index in target.catalog.indexes
     }
-
-
-def _matched(target: Target) -> set[str]:
-    """Return the columns that `match` fixes to one value."""
-    return {at.column for at, value in target.match.items() if value is not None and not at.path}
-
-
-def _indexes(target: Target) -> Iterator[TableIndex]:
-    schema, name = table = target.catalog.table_name
-    if primary := target.catalog.inspector.get_pk_constraint(name, schema)["constrained_columns"]:
-        yield TableIndex(primary, is_unique=True)
-    yield from target.dialect.indexes(table)
 
 
 def is_needed(target: Target) -> Condition | None:

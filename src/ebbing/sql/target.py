@@ -10,7 +10,6 @@ import sqlalchemy as sa
 from ebbing.inputs._records import transpose
 from ebbing.inputs.absent import AbsentFields
 from ebbing.inputs.column import fill_nulls, to_list
-from ebbing.inputs.errors import listed, shown
 from ebbing.inputs.near_miss import mark_near_misses, near_misses_by_field
 from ebbing.inputs.tables import Records, find_fields
 from ebbing.inputs.times import instants_of
@@ -19,6 +18,7 @@ from ebbing.kernels.interface import Floats
 from ebbing.sql.catalog import Catalog, Location
 from ebbing.sql.dialects.base import Condition
 from ebbing.sql.ids import IdColumns
+from ebbing.sql.match import Match
 from ebbing.sweep._rows import as_rows
 from ebbing.sweep.backend import Row, RowsByField
 from ebbing.sweep.documents import DocumentReader
@@ -53,8 +53,8 @@ class Target:
         }
         if "evicted_at" in self.location:
             self._check_evicted_at()
-        self.match = self._read_match(match)
-        self.scope = [catalog.matches(location, value) for location, value in self.match.items()]
+        self.match = Match(catalog, match)
+        self.scope = self.match.conditions()
 
         self._in_json = [field for field in self.location if field not in self.column]
         self.json_columns = {self.location[field].column for field in self._in_json}
@@ -69,6 +69,8 @@ class Target:
         self.selected = {
             name: catalog.readable(name, is_key=name in keys) for name in chain(keys, others)
         }
+        for name in self.json_columns:
+            self.selected[name] = self.dialect.json_text(catalog.table.c[name], self.selected[name])
         self.select = sa.select(*self.selected.values()).where(*self.scope)
 
     def read(self, query: sa.Executable) -> RowsByField:
@@ -115,7 +117,8 @@ class Target:
                 return
             after = [self.ids.whole > self.ids.bound(page["id"][-1])]
             if first_by:
-                lead, last = self.column[first_by], page[first_by][-1]
+                lead = self.column[first_by]
+                last = self.dialect.bindable(page[first_by][-1], self.catalog.kind(lead.name))
                 after = [lead >= last, sa.or_(lead > last, *after)]
 
     def owners(self, stored: Mapping[str, list[Any]]) -> list[Any]:
@@ -184,17 +187,3 @@ class Target:
                 "cannot hold a time. A sweep needs a column of its own: "
                 + self.catalog.how_to_add_evicted_at()
             )
-
-    def _read_match(self, match: Any) -> dict[Location, Any]:
-        if match is not None and not isinstance(match, Mapping):
-            raise TypeError(f"match is {match!r}; it must map column names to values")
-        values = {}
-        for given, value in (match or {}).items():
-            if (location := self._find("a key of match", given)) is None or location in values:
-                raise ValueError(
-                    f"match names {given!r}; name each once, of: {listed(self.catalog.described)}"
-                )
-            if isinstance(value, list | tuple | set | Mapping | sa.ClauseElement):
-                raise TypeError(f"match[{given!r}] is {shown(value)}; it must be one value")
-            values[location] = value
-        return values

@@ -23,7 +23,7 @@ class TimeColumn:
         self._kind = target.catalog.kind(self._column.name)
 
     def value_for(self, instant: float) -> Any:
-        return write_time(instant, self._example, self._target.options.columns)
+        return write_time(instant, self.example, self._target.options.columns)
 
     def value_for_no_time(self) -> Any:
         """Return NULL or, where that is forbidden, a zero time: the default, if that is one."""
@@ -31,14 +31,18 @@ class TimeColumn:
         if described["nullable"]:
             return None
         default = (described["default"] or "x").partition("::")[0].strip("'")
+        return self._target.dialect.bindable(self._zero_time(default), self._kind)
+
+    def _zero_time(self, default: str) -> Any:
         if math.isnan(self._target.instants([default])[0]):
             return 0 if default == "0" else default
         if isinstance(self._kind, sa.DateTime | sa.Date):
             return "1970-01-01 00:00:00" + ("+00" if self._target.dialect.enforces_types else "")
-        return "" if isinstance(self._example, str) else 0
+        return "" if isinstance(self.example, str) else 0
 
     @cached_property
-    def _example(self) -> Any:
+    def example(self) -> Any:
+        """A time in the form that is written."""
         kind, is_enforced = self._kind, self._target.dialect.enforces_types
         if isinstance(kind, sa.Integer | sa.Numeric | sa.Float):
             by_type: Any = 1 if isinstance(kind, sa.Integer) else 1.0

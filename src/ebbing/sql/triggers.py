@@ -1,7 +1,5 @@
 """Refuses `due_at` on a table where writing it would make a row look newly updated."""
 
-import time
-
 import sqlalchemy as sa
 
 from ebbing.sql.target import Target
@@ -34,7 +32,7 @@ def _trial(target: Target) -> bool:
     # A trigger may stamp whole seconds, and would then not move a time from this very second.
     now = dialect.clock()
     if (now - target.instants([row["updated_at"] for row in rows]) < 1e6).all():
-        time.sleep(1)
+        dialect.pause(1)
     these_rows = *target.scope, target.ids.among([row["id"] for row in rows])
     stamp = TimeColumn(target, "due_at").value_for(now)
     locked = target.select.where(*these_rows).with_for_update(key_share=True, skip_locked=True)

@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from ebbing.inputs.errors import shown
 from ebbing.kernels.verdicts import Verdict
 from ebbing.sql.constraints import is_needed
-from ebbing.sql.dialects.base import Condition, Raw
+from ebbing.sql.dialects.base import Condition, Expression, Raw
 from ebbing.sql.target import Target
 from ebbing.sweep.backend import BeforeCommit, RepeatedIds, Row, Spared, is_unchanged
 
@@ -76,7 +76,7 @@ class Writer:
             names = {
                 name: f"ebbing_new_{at}" for at, name in enumerate(next(iter(new.values()), ()))
             }
-            marks = {table.c[name]: sa.bindparam(mark, type_=Raw()) for name, mark in names.items()}
+            marks = {table.c[name]: self._new_value(name, mark) for name, mark in names.items()}
             bound = {id: {names[name]: v for name, v in each.items()} for id, each in new.items()}
             return self._one_by_one(sa.update(table).values(marks), bound) if new else 0
 
@@ -97,6 +97,12 @@ class Writer:
     @cached_property
     def _is_needed(self) -> Condition | None:
         return is_needed(self._target)
+
+    def _new_value(self, name: str, mark: str) -> Expression:
+        value = sa.bindparam(mark, type_=Raw())
+        if name not in self._target.json_columns:
+            return value
+        return self._dialect.json_like(self._target.catalog.table.c[name], value)
 
     def _at_once(self, statement: sa.Update | sa.Delete, locked: list[LockedRow]) -> int:
         these_rows = self._target.ids.among([each.row["id"] for each in locked])
@@ -177,9 +183,10 @@ class Writer:
         spared: Spared = {}
         if others := [row for row in rows if row["id"] not in locked]:
             spared = {row["id"]: Verdict.CHANGED for row in others}
-            spared |= dict.fromkeys(
-                self._still_as_read(others, self._target.select), Verdict.LOCKED
-            )
+            skipped = self._still_as_read(others, self._target.select)
+            spared |= dict.fromkeys(skipped, Verdict.LOCKED)
+            barred = self._barred([each.row for each in skipped.values()])
+            spared |= dict.fromkeys(barred, Verdict.UNWRITABLE)
         count = write(list(locked.values())) if locked else 0
         if count > len(locked):
             raise ValueError("a row was duplicated during the write; ids must be unique")
@@ -187,6 +194,22 @@ class Writer:
             kept = self._still_as_read([each.row for each in locked.values()], self._target.select)
             spared |= dict.fromkeys(kept, Verdict.NEEDED if is_deletion else Verdict.UNWRITABLE)
         return spared
+
+    def _barred(self, rows: list[Row]) -> list[Any]:
+        """Of rows that could be read but not locked, return the ids that row security kept back."""
+        target = self._target
+        if not rows or not self._dialect.has_row_security(target.catalog.table_name):
+            return []
+        try:
+            with self._dialect.connection.begin_nested():
+                query = target.select.with_for_update(key_share=True, nowait=True)
+                allowed = self._still_as_read(rows, query)
+        except sa.exc.DBAPIError as error:
+            if _sqlstate(error) == _NOT_AVAILABLE:  # some really are locked
+                return []
+            raise
+        others = [row for row in rows if row["id"] not in allowed]
+        return list(self._still_as_read(others, target.select)) if others else []
 
     def _still_as_read(self, rows: list[Row], query: sa.Select[Any]) -> dict[Any, LockedRow]:
         """Return, by id, those of the rows that the query finds unchanged."""
@@ -202,6 +225,10 @@ class Writer:
             for row in rows
             if row["id"] in now and is_unchanged(row, now[row["id"]].row)
         }
+
+
+def can_run_again(error: sa.exc.DBAPIError) -> bool:
+    return _sqlstate(error) in _TRY_AGAIN
 
 
 def _sqlstate(error: sa.exc.DBAPIError) -> str:

@@ -1,11 +1,14 @@
 """`Dialect`: a connection, with the operations that each database does in its own way."""
 
+import asyncio
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, ExitStack
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from typing import Any, ClassVar, NamedTuple, TypeAlias
 
 import sqlalchemy as sa
+from sqlalchemy.util import await_only
 
 Expression: TypeAlias = sa.ColumnElement[Any]
 Condition: TypeAlias = sa.ColumnElement[bool]
@@ -40,9 +43,37 @@ class Dialect(ABC):
 
     def __init__(self, connection: sa.Connection) -> None:
         self.connection = connection
+        self.is_joined = False
+
+    @contextmanager
+    def joining(self) -> Iterator[None]:
+        """Work inside the caller's transaction, and never end it. Under autocommit, open one."""
+        connection = self.connection
+        if not connection.in_transaction():
+            connection.begin()
+        self.is_joined, is_alone = True, self._commits_each_statement()
+        if is_alone:
+            connection.exec_driver_sql("BEGIN")
+        try:
+            yield
+        except BaseException:
+            if is_alone and not connection.invalidated:
+                connection.exec_driver_sql("ROLLBACK")
+            raise
+        if is_alone:
+            connection.exec_driver_sql("COMMIT")
+
+    def pause(self, seconds: float) -> None:
+        """Sleep. An asynchronous connection is used on the event loop, which must go on."""
+        if self.connection.dialect.is_async:
+            await_only(asyncio.sleep(seconds))
+        else:
+            time.sleep(seconds)
 
     def fetch(self, query: sa.Executable) -> list[Any]:
         """Return the driver's own rows, and keep no lock or snapshot afterwards."""
+        if self.is_joined:
+            return self.fetch_within(query)
         try:
             self._ask_for_exact_text()
             return self._driver_rows(query)
@@ -62,8 +93,23 @@ class Dialect(ABC):
         self.set_local(before)
         return rows
 
+    def bindable(self, value: Any, kind: Any) -> Any:
+        """Return a value, which may be the text of one, as the driver takes it for a column."""
+        return value
+
+    def json_text(self, column: Expression, readable: Expression) -> Expression:
+        """Select a column of JSON as text, given what `readable` made of it."""
+        return readable
+
+    def json_like(self, column: Expression, text: Expression) -> Expression:
+        """Return JSON text in the form that the row's column has now."""
+        return text
+
+    def has_row_security(self, table: TableName) -> bool:
+        return False
+
     @abstractmethod
-    def prepare(self, undo: ExitStack, *, is_own_engine: bool) -> None:
+    def prepare(self, undo: ExitStack) -> None:
         """Set the connection up, and push onto `undo` whatever puts it back as it was."""
 
     @abstractmethod
@@ -126,6 +172,10 @@ class Dialect(ABC):
     @abstractmethod
     def may_have_trigger(self, table: TableName, column: str) -> bool:
         """Return whether some trigger on the table could set a column."""
+
+    @abstractmethod
+    def _commits_each_statement(self) -> bool:
+        """Return whether the connection is under autocommit, with no transaction opened by hand."""
 
     def _ask_for_exact_text(self) -> dict[str, str]:
         """Whatever the session's settings, times and floats must come back whole, in ISO 8601."""

@@ -1,7 +1,9 @@
-"""PostgreSQL, through psycopg, psycopg2 or pg8000."""
+"""PostgreSQL, through psycopg, psycopg2, pg8000 or asyncpg."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
+from datetime import date, datetime
+from decimal import Decimal
 from functools import cache
 from itertools import starmap
 from typing import Any
@@ -10,6 +12,7 @@ from uuid import UUID
 import sqlalchemy as sa
 from sqlalchemy.dialects.postgresql import CITEXT, JSONB
 
+from ebbing.inputs.flags import read_flags
 from ebbing.inputs.times import read_now
 from ebbing.sql.dialects.base import Condition, Dialect, Expression, Raw, TableIndex, TableName
 
@@ -52,19 +55,29 @@ class Postgresql(Dialect):
     json_kinds = (sa.JSON, sa.String, sa.types.NullType)
     foreign_keys_query = _FOREIGN_KEYS
 
-    def prepare(self, undo: ExitStack, *, is_own_engine: bool) -> None:
+    def prepare(self, undo: ExitStack) -> None:
         driver: Any = self.connection.connection.dbapi_connection
         # SQLAlchemy's own reset would turn off an autocommit that was asked of the driver.
         was = "AUTOCOMMIT" if driver.autocommit else self.connection.default_isolation_level
         undo.callback(self._isolate, driver, was)
         self._isolate(driver, "READ COMMITTED")
         # psycopg prepares what it runs often, and PgBouncer may hand the next run elsewhere.
-        if hasattr(driver, "prepare_threshold"):
-            undo.callback(setattr, driver, "prepare_threshold", driver.prepare_threshold)
-            driver.prepare_threshold = None
+        own: Any = self.connection.connection.driver_connection
+        if hasattr(own, "prepare_threshold"):
+            undo.callback(setattr, own, "prepare_threshold", own.prepare_threshold)
+            own.prepare_threshold = None
 
     @contextmanager
     def transaction(self, *, snapshot: bool = False) -> Iterator[None]:
+        if self.is_joined:
+            timeout = self.set_local({"lock_timeout": "0"})
+            try:
+                with self.connection.begin_nested():
+                    yield
+            finally:
+                if not self.connection.invalidated:
+                    self.set_local(timeout)
+            return
         self.connection.rollback()
         with self.connection.begin():
             if snapshot:
@@ -94,7 +107,26 @@ class Postgresql(Dialect):
         # PostgreSQL converts text to any type, but nothing to text.
         if isinstance(kind, sa.String) and type(value) in {bool, int, float, UUID}:
             return [str(value).lower()]
-        return [value]
+        return [self.bindable(value, kind)]
+
+    def bindable(self, value: Any, kind: Any) -> Any:
+        # The other drivers leave it to the server to read text.
+        if not isinstance(value, str) or self.connection.dialect.driver != "asyncpg":
+            return value
+        if isinstance(kind, sa.DateTime | sa.Date):
+            time = datetime if isinstance(kind, sa.DateTime) else date
+            ends = {"infinity": time.max, "-infinity": time.min}
+            return ends.get(value) or time.fromisoformat(value)
+        if isinstance(kind, sa.Boolean) and (flag := read_flags([value])[0].item()) >= 0:
+            return bool(flag)
+        if isinstance(kind, sa.LargeBinary) and value.startswith("\\x"):
+            return bytes.fromhex(value[2:])
+        if isinstance(kind, sa.Integer):
+            return int(value)
+        return Decimal(value) if isinstance(kind, sa.Numeric | sa.Float) else value
+
+    def has_row_security(self, table: TableName) -> bool:
+        return bool(self.connection.scalar(sa.select(sa.func.row_security_active(quoted(table)))))
 
     def is_in(self, column: Expression, values: list[Any]) -> Condition:
         # psycopg2 sends text[], which does not compare with an enum, nor with CHAR's padding.
@@ -137,11 +169,24 @@ class Postgresql(Dialect):
     def may_have_trigger(self, table: TableName, column: str) -> bool:
         return bool(self.fetch(sa.text(_TRIGGERS).bindparams(name=table.name)))
 
+    def _commits_each_statement(self) -> bool:
+        driver: Any = self.connection.connection.dbapi_connection
+        if not driver.autocommit:
+            return False
+        # Each driver shows an open transaction differently, but a local setting lasts only in one.
+        self.connection.exec_driver_sql("SELECT set_config('ebbing.in_transaction', 'on', true)")
+        return self.connection.exec_driver_sql("SHOW ebbing.in_transaction").scalar() != "on"
+
     def _isolate(self, driver: Any, level: Any) -> None:
         """End any transaction, and set the level of the next ones."""
         if not self.connection.invalidated:
             self.connection.rollback()
             self.connection.dialect.set_isolation_level(driver, level)
+
+
+def quoted(table: TableName) -> str:
+    """Return a table's name as PostgreSQL's own functions take it, in a parameter."""
+    return ".".join('"' + part.replace('"', '""') + '"' for part in table if part)
 
 
 @cache

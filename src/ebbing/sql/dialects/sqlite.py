@@ -4,7 +4,7 @@ import json
 import re
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from itertools import groupby
 from typing import Any
 from uuid import UUID
@@ -20,6 +20,8 @@ _CACHE_KIB = 32_768
 # A writer that finds the file locked looks again only every 100 ms. So we rest that long after
 # each half second of writing, or we would always take the lock first.
 _WORK_SECONDS, _REST_SECONDS = 0.5, 0.11
+_FIRST_WITH_JSONB = (3, 45)
+_ONLY_JSONB = 8  # the flag under which json_valid accepts binary JSON and nothing else
 
 # SQLAlchemy's reflection reads keys and indexes from their SQL text, and misses some spellings.
 _INDEXES = """
@@ -50,24 +52,27 @@ class Sqlite(Dialect):
     json_kinds = (sa.JSON, sa.String, sa.types.NullType, sa.NUMERIC)
     foreign_keys_query = _FOREIGN_KEYS
 
-    def prepare(self, undo: ExitStack, *, is_own_engine: bool) -> None:
+    def prepare(self, undo: ExitStack) -> None:
         self._rested_at = time.monotonic()
-        driver: Any = self.connection.connection.dbapi_connection
-        if is_own_engine:
-            # Off by default, which would leave orphans where the schema asks for a cascade.
-            driver.execute("PRAGMA foreign_keys = ON")
-        reset = f"PRAGMA cache_size = {driver.execute('PRAGMA cache_size').fetchone()[0]}"
-        undo.callback(lambda: self.connection.invalidated or driver.execute(reset))
-        driver.execute(f"PRAGMA cache_size = -{_CACHE_KIB}")
+        ((size,),) = self._ask_driver("PRAGMA cache_size")
+        reset = f"PRAGMA cache_size = {size}"
+        undo.callback(lambda: self.connection.invalidated or self._ask_driver(reset))
+        self._ask_driver(f"PRAGMA cache_size = -{_CACHE_KIB}")
 
     @contextmanager
     def transaction(self, *, snapshot: bool = False) -> Iterator[None]:
         connection = self.connection
+        driver: Any = connection.connection.driver_connection
+        if self.is_joined:
+            if not driver.in_transaction:  # sqlite3 puts off the caller's BEGIN until a write
+                connection.exec_driver_sql("BEGIN IMMEDIATE")
+            with connection.begin_nested():
+                yield
+            return
         connection.rollback()
         if time.monotonic() - self._rested_at > _WORK_SECONDS:
-            time.sleep(_REST_SECONDS)
+            self.pause(_REST_SECONDS)
             self._rested_at = time.monotonic()
-        driver: Any = connection.connection.dbapi_connection
         with connection.begin():
             if not driver.in_transaction:
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
@@ -112,9 +117,16 @@ class Sqlite(Dialect):
     def json_value(self, column: Expression, kind: Any, path: Sequence[str]) -> Expression:
         if any('"' in step for step in path):
             raise ValueError(f"{path} has a double quote, which SQLite's JSON paths cannot spell")
-        document = sa.case((sa.func.json_valid(column) == 1, column))
+        text = self.json_text(column, column)
+        document = sa.case((sa.func.json_valid(text) == 1, text))
         steps = "$" + "".join(f'."{step}"' for step in path)
         return sa.func.json_extract(document, steps, type_=Raw())
+
+    def json_text(self, column: Expression, readable: Expression) -> Expression:
+        return self._if_jsonb(column, sa.func.json(column), otherwise=readable)
+
+    def json_like(self, column: Expression, text: Expression) -> Expression:
+        return self._if_jsonb(column, sa.func.jsonb(text), otherwise=text)
 
     def may_be_by(self, column: Expression, time: Any) -> list[Condition]:
         if not isinstance(time, str):  # text sorts after every number, and a column may hold both
@@ -150,3 +162,21 @@ class Sqlite(Dialect):
 
     def may_have_trigger(self, table: TableName, column: str) -> bool:
         return bool(self.fetch(sa.text(_TRIGGERS).bindparams(name=table.name, column=column)))
+
+    def _commits_each_statement(self) -> bool:
+        driver: Any = self.connection.connection.driver_connection
+        is_automatic = driver.isolation_level is None or getattr(driver, "autocommit", None) is True
+        return is_automatic and not driver.in_transaction
+
+    def _if_jsonb(
+        self, column: Expression, value: Expression, *, otherwise: Expression
+    ) -> Expression:
+        if (self.connection.dialect.server_version_info or ()) < _FIRST_WITH_JSONB:
+            return otherwise
+        return sa.case((sa.func.json_valid(column, _ONLY_JSONB) == 1, value), else_=otherwise)
+
+    def _ask_driver(self, statement: str) -> list[Any]:
+        """Run a statement without having SQLAlchemy begin a transaction."""
+        with closing(self.connection.connection.cursor()) as cursor:
+            cursor.execute(statement)
+            return list(cursor.fetchall())
