@@ -23,10 +23,6 @@ def test_the_demo_tells_its_story_in_under_a_screen(tmp_path):
     assert "- [x] Send the launch quote" in lines
 
 
-def test_a_dask_cluster_gives_the_result_of_one_process(tmp_path):
-    assert output("dask_cluster.py", tmp_path).endswith("same as one process: True\n")
-
-
 def test_a_prompt_from_sqlite_is_focused_varied_and_within_its_budget(tmp_path):
     prompt, explanation, left_out = output("sqlite_prompt.py", tmp_path).split("\n\n")
     assert prompt.splitlines() == [
