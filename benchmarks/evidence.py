@@ -7,6 +7,7 @@ import numpy as np
 
 import ebbing
 from benchmarks import datasets
+from benchmarks.recall import MODELS, questions_of
 from ebbing import DecayTable, Exponential, Linear, backtest
 
 FACT = Linear(1, floor=0.5)
@@ -62,6 +63,30 @@ def on_memora(history, seeds):
     print_null_check("dates and types shuffled within each history", shuffled, seeds)
 
 
+def on_memora_with_e5(histories):
+    """As `recall_by_persona`, from scores. Each query has every memory of its history as a hit."""
+    parts = []
+    for owner, history in enumerate(histories):
+        for question in questions_of(history, MODELS["e5"]):
+            rows = question.hits["row"]
+            same = {"query": len(parts), "asked_at": question.now, "owner": owner}
+            parts.append(
+                question.hits
+                | {name: np.full(len(rows), value) for name, value in same.items()}
+                | {"memory_type": history["memory_type"][rows]}
+                | {"needed": np.isin(rows, question.needed)}
+            )
+    hits = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+    timed(backtest.ranking, hits)
+    found = 0
+    for persona in range(datasets.PERSONAS):
+        is_own = hits["owner"] % datasets.PERSONAS == persona
+        own, others = ({name: hits[name][some] for name in hits} for some in (is_own, ~is_own))
+        decay = backtest.ranking(others).recommended
+        found += backtest.ranking(own, candidates=[decay]).recall(decay) * len(set(own["query"]))
+    print(f"with e5, a table, on each persona left out: {found / len(parts):.3f}\n")
+
+
 def on_locomo(history, seeds):
     def resampled(rng):
         types = rng.choice(list(DecayTable().curves), len(history["owner"]))
@@ -110,10 +135,14 @@ def on_logs(logs):
 if __name__ == "__main__":
     parser = datasets.parser(__doc__)
     parser.add_argument("--seeds", type=int, default=100, help="runs of each check on noise")
+    read = datasets.scores
+    parser.add_argument("--scores", type=read, metavar="FILE", help=read.__doc__)
     given = parser.parse_args()
     ebbing.show_config()
     if given.memora:
         on_memora(given.memora, given.seeds)
+    if given.scores:
+        on_memora_with_e5(given.scores["memora"])
     if given.locomo:
         on_locomo(given.locomo, given.seeds)
     if given.logs:
