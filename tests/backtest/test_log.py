@@ -13,7 +13,7 @@ import pandas as pd
 import pytest
 
 import ebbing
-from ebbing import Blend, Columns, DecayTable, Exponential, Linear
+from ebbing import Blend, Columns, DecayTable, Exponential, Linear, PowerLaw
 from ebbing.backtest import Log
 from ebbing.store import Store
 
@@ -159,7 +159,7 @@ def test_chances_are_right_in_a_store(log, tmp_path, decay, rated):
 
 
 def test_a_result_is_the_served_one_or_that_of_the_decay_that_it_names(log):
-    decays = {"no decay": None, "=30.0": Exponential(30, 0.7), "=14.0": Exponential(14, 0.3)}
+    decays = {"no decay": None, "=30.0": Exponential(30, 0.7), "=14.0": PowerLaw(14, 1, 0)}
     named = set()
     for _ in range(40):
         hits = search(log, HITS[:60], k=5)

@@ -16,15 +16,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ebbing.inputs.names import UNREADABLE_NAME, read_name_field
-from ebbing.ranking.curves import Exponential
+from ebbing.ranking.curves import Exponential, PowerLaw
 from ebbing.ranking.policy import Decay
 from ebbing.ranking.search_log import LoggedSearch
 
 VERSION = 1
 _APPLICATION_ID = int.from_bytes(b"EbbL")
 # No decay shows the old hits that a served curve hides. The gentle curve shows what is fairly new
-# and close, and the steep one most of what a curve for a short-lived type would show.
-_EXPLORED = (None, Exponential(30, floor=0.7), Exponential(14, floor=0.3))
+# and close. The steep one has no floor, so it favours the newer of two hits at any age.
+_EXPLORED = (None, Exponential(30, floor=0.7), PowerLaw(14, exponent=1, floor=0))
 
 SEARCH = np.dtype(
     [
