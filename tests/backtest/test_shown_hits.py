@@ -5,14 +5,23 @@ import json
 import numpy as np
 import pytest
 
-from ebbing import DecayTable, Exponential, Linear, adjusted_similarity, backtest
+from ebbing import (
+    Columns,
+    DecayTable,
+    Exponential,
+    Linear,
+    PowerLaw,
+    adjusted_similarity,
+    backtest,
+    rerank,
+)
 from tests.backtest.test_logged_hits import SHARP, hit
 from tests.backtest.workloads import DAY, START
 
 pytestmark = pytest.mark.one_level
 
 FACT = DecayTable().curves["fact"]
-EXPLORED = [None, Exponential(30, 0.7), Exponential(14, 0.3)]
+EXPLORED = [None, Exponential(30, 0.7), PowerLaw(14, 1, 0)]
 HITS = 40
 
 
@@ -55,6 +64,15 @@ class Questions:
         chance = np.tensordot(shares, tops, 1).ravel().round(12)
         table = self.table(asked)
         return table | {"needed": table["needed"] & shown, "shown": shown, "chance": chance}
+
+    def serve(self, log, **options):
+        """Ask each question once through a real log."""
+        for number, is_needed in enumerate(self.is_needed):
+            ids = number * HITS + np.arange(HITS)
+            created_at = START - self.age[number] * DAY
+            found = {"id": ids, "similarity": self.score[number], "created_at": created_at}
+            hits = rerank(found, now=START, log=log, **options)
+            log.needed(hits, {hit.item["id"] for hit in hits} & {*ids[is_needed].tolist()})
 
 
 def test_each_need_weighs_one_over_its_chance():
@@ -99,6 +117,29 @@ def test_citations_under_no_decay_show_a_gain_that_is_there(seed):
     gain = questions.recall(report.recommended) - questions.recall(None)
     assert gain > 0.1
     assert 0 < report.expected_gain < gain + 0.03  # some of the gain could not be shown
+
+
+def test_a_log_gives_its_k_its_baseline_and_the_decay_that_it_served_last(tmp_path):
+    log = backtest.Log(tmp_path / "log.sqlite3", explore=0.2, seed=0)
+    questions = Questions(600, youth=0)
+    questions.serve(log, k=5, decay=FACT, baseline=0.1)
+    first = backtest.ranking(log)
+    assert (first.verdict, first.served, first.k, first.baseline) == ("change", FACT, 5, 0.1)
+    assert first.to_dict()["left_out"] == 0
+    assert questions.recall(first.recommended) > questions.recall(None) - 0.02
+
+    Questions(100, youth=0, seed=1).serve(log, k=5, decay=first.recommended, baseline=0.1)
+    second = backtest.ranking(log)
+    assert second.served == second.recommended == first.recommended
+    with pytest.raises(TypeError, match="columns= does not go with a Log"):
+        backtest.ranking(log, columns=Columns())
+
+
+def test_a_log_that_does_not_explore_cannot_tell(tmp_path):
+    log = backtest.Log(tmp_path / "log.sqlite3", explore=0)
+    Questions(300, youth=0.4).serve(log, k=10, decay=None)
+    report = backtest.ranking(log)
+    assert (report.verdict, report.recommended, report.baseline) == ("cannot tell", None, "auto")
 
 
 def test_a_served_decay_that_nothing_beats_is_kept():
