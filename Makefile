@@ -7,14 +7,20 @@ SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 # Some machines pin OpenBLAS to an old CPU, which would flatter Ebbing against NumPy.
 BENCH := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/pytest -q benchmarks
 ZIG = $(BIN)/python -m ziglang cc -target $(TARGET)
+# How the folders of pgvector and MongoDB start. Under root, PostgreSQL runs as nobody, who may not
+# be able to read this checkout.
+SERVERS ?= $(if $(SUDO),$(CURDIR)/.venv/server,/tmp/ebbing)
+bin_with = $(shell test -x '$(SERVERS)-$(1)/bin/$(2)' && echo '$(SERVERS)-$(1)/bin')
+export EBBING_PGVECTOR ?= $(call bin_with,pgvector,initdb)
+export EBBING_MONGODB ?= $(call bin_with,mongodb,mongod)
 
-.PHONY: demo test lint docs bench bench-quick sanitize stress cross pictures postgres
+.PHONY: demo test lint docs bench bench-quick sanitize stress cross pictures postgres servers
 
 demo: .venv/ebbing
 	@$(BIN)/python examples/demo.py
 
 # Each core has a test of its own, so OpenBLAS's threads would only spin.
-test: lint postgres
+test: lint servers
 	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n auto -p no:benchmark $(ARGS)
 
 lint: .venv/test
@@ -29,21 +35,21 @@ lint: .venv/test
 docs: .venv/docs
 	$(BIN)/sphinx-build -q -W --keep-going docs build/docs
 
-bench: .venv/bench postgres
+bench: .venv/bench servers
 	$(BENCH) --benchmark-max-time=0.5 --benchmark-min-time=0.0001 --benchmark-json=benchmarks.json $(ARGS)
 
-bench-quick: .venv/bench postgres
+bench-quick: .venv/bench servers
 	$(BENCH) --quick --benchmark-max-time=0.01 --benchmark-min-rounds=1 $(ARGS)
 
 # The suite with bounds checks, AddressSanitizer and UBSan. Needs gcc on Linux.
-sanitize: .venv/test postgres
+sanitize: .venv/test servers
 	EBBING_SANITIZE=1 $(BIN)/pip install -q --no-deps --upgrade --target build/sanitized .
 	PYTHONPATH=$(CURDIR)/build/sanitized PYTHONMALLOC=malloc ASAN_OPTIONS=detect_leaks=0 \
 		LD_PRELOAD="$$(gcc -print-file-name=libasan.so) $$(gcc -print-file-name=libstdc++.so)" \
 		$(BIN)/pytest -q -n auto -p no:benchmark $(ARGS)
 
 # Thirty times the property examples, a million calls for leaks, and 2^31 rows. Needs 20 GB.
-stress: .venv/test postgres
+stress: .venv/test servers
 	EBBING_STRESS=1 EBBING_EXAMPLES=2000 $(BIN)/pytest -q -n 2 -p no:benchmark $(ARGS)
 
 # Compiles and links for macOS and Windows, and runs nothing. Needs micromamba, for their headers.
@@ -67,6 +73,16 @@ cross-%: .venv/cross
 pictures: .venv/test
 	$(BIN)/python -m benchmarks.pictures
 
+# Debian 12 has neither pgvector nor MongoDB, and conda-forge has both.
+servers: postgres
+	@[ -n "$$EBBING_PGVECTOR" ] || ls /usr/share/postgresql/*/extension/vector.control >/dev/null 2>&1 || \
+		$(call from_conda,pgvector,postgresql pgvector,EBBING_PGVECTOR)
+	@[ -n "$$EBBING_MONGODB" ] || command -v mongod >/dev/null || \
+		$(call from_conda,mongodb,mongodb,EBBING_MONGODB)
+
+from_conda = { command -v micromamba >/dev/null && micromamba create -qy -p '$(SERVERS)-$(1)' -c conda-forge $(2); } || \
+	echo "Could not install $(1) with micromamba. Its tests are skipped unless $(3) names a server's bin folder."
+
 postgres:
 	@command -v initdb >/dev/null || ls /usr/lib/postgresql/*/bin/initdb >/dev/null 2>&1 || \
 		if command -v brew >/dev/null; then brew install postgresql@17 && brew link -f postgresql@17; \
@@ -86,7 +102,7 @@ postgres:
 	@touch $@
 
 .venv/test: pyproject.toml | .venv/ebbing
-	$(BIN)/pip install -q --no-compile '.[sql,plot,langchain,llamaindex,langgraph,mem0,chroma,qdrant]' \
+	$(BIN)/pip install -q --no-compile '.[sql,plot,langchain,llamaindex,langgraph,mem0,chroma,qdrant,mongodb]' \
 		--group lint --group test
 	@touch $@
 
