@@ -8,7 +8,20 @@ cimport cython
 from cpython.pythread cimport PyThread_get_thread_ident
 
 from functools import partial
+from math import inf
 from threading import Lock
+
+from ebbing.index._forks import ForkGate, WeakList
+
+
+def _free_all_locks(_):
+    for lock in _locks.alive():
+        (<ReadWriteLock>lock).forget_other_threads()
+
+
+cdef object _locks = WeakList()
+# Only a commit leaves an index half changed. It waits for nothing, so a fork can wait for it.
+cdef object _gate = ForkGate(inf, in_child=_free_all_locks)
 
 
 @cython.final
@@ -17,11 +30,22 @@ cdef class ReadWriteLock:
     cdef long writer  # its thread, or 0
     cdef object entry_lock  # a reader takes it briefly to start; a commit holds it throughout
     cdef dict readers  # each reader's thread, and a lock that it holds while it reads
+    cdef object __weakref__
 
     def __cinit__(self):
         self.writing = Lock()
         self.entry_lock = Lock()
         self.readers = {}
+        _locks.add(self)
+
+    cdef forget_other_threads(self):
+        """A forked child has only the thread that forked, so no other will give anything back."""
+        cdef long this_thread = PyThread_get_thread_ident()
+        self.entry_lock = Lock()
+        if self.writer != this_thread:
+            self.writing, self.writer = Lock(), 0
+        for thread in self.readers.keys() - {this_thread}:
+            self.readers.pop(thread).release()
 
     cdef bint is_held_here(self) except -1:
         """Whether this thread is already inside a call, as it can be in a signal handler."""
@@ -77,4 +101,4 @@ cdef class ReadWriteLock:
                 for reading in self.readers.copy().values():
                     with reading:
                         pass
-            return action(*args)
+            return _gate.run(action, *args)

@@ -17,6 +17,10 @@ class Connections:
     def __new__(cls, file: Path) -> Self: ...
     @property
     def file(self) -> Path: ...
+    @property
+    def search_lock(self) -> AbstractContextManager[Any]:
+        """The lock by which searches take turns. A forked child gets a new one."""
+
     def close(self) -> None:
         """Close each connection as soon as it is not in use."""
 

@@ -6,11 +6,13 @@ end it. Here a signal is handled only inside the caller's function, or during a 
 
 cimport cython
 
+import logging  # no-cython-lint
 from _thread import start_new_thread
 from functools import partial
 from sqlite3 import ProgrammingError
 from threading import Lock, RLock, get_ident
 
+from ebbing.index._forks import ForkGate, WeakList
 from ebbing.store import schema
 
 # The cursor of each write that is under way, by its thread and the name of its file. The name is
@@ -18,6 +20,31 @@ from ebbing.store import schema
 # open but not yet listed here, and wait for it in vain.
 cdef dict _writes = {}
 cdef object _UNDONE = object()  # the result of a write that a signal handler rolled back
+cdef object _OUTDATED = object()  # the result of a read that found another version of the schema
+
+# A fork waits this long for calls to end. A sweep may take minutes, and most children use no store.
+cdef double _FORK_WAIT_SECONDS = 5
+cdef object _stores = WeakList()
+cdef set _forked_in_use = set()  # the names of the files that this process cannot use
+
+
+def _close_all_idle():
+    """SQLite would let a child believe that it holds the locks of its parent's connections."""
+    for store in _stores.alive():
+        store._close_idle()
+
+
+def _start_afresh(was_idle):
+    cdef Connections store
+    for store in _stores.alive():
+        store.write_lock, store.search_lock = RLock(), RLock()
+        if not was_idle and not store.is_closed:
+            _forked_in_use.add(store.file_name)
+
+
+# A fork runs the latest hook first. `logging` is imported above so that its hook, which takes a
+# lock that a sweep needs, runs after this one.
+cdef object _gate = ForkGate(_FORK_WAIT_SECONDS, when_idle=_close_all_idle, in_child=_start_afresh)
 
 
 @cython.final
@@ -27,12 +54,15 @@ cdef class Connections:
     cdef list idle
     cdef bint is_closed
     cdef object write_lock  # without it, threads would poll SQLite's lock and some would starve
+    cdef readonly object search_lock
+    cdef object __weakref__
 
     def __cinit__(self, file):
         self.file = file
         self.file_name = str(file)
-        self.write_lock = RLock()
-        self.idle = [schema.open_file(file)]
+        self.write_lock, self.search_lock = RLock(), RLock()
+        self.idle = []
+        _gate.run(self._open)
         try:
             self.read(lambda db: None)  # any call first makes or upgrades the tables
         except BaseException as error:
@@ -44,12 +74,24 @@ cdef class Connections:
                 ) from None
             raise
 
+    def _open(self):
+        self.require_usable()
+        self.idle.append(schema.open_file(self.file))
+        _stores.add(self)
+
     def close(self):
         self.is_closed = True
+        _gate.run(self._close_idle)
+
+    def _close_idle(self):
         while self.idle:
             self.idle.pop().close()
 
     def read(self, action, /, *args):
+        result = _gate.run(self._read, action, args)
+        return self.write(action, *args) if result is _OUTDATED else result
+
+    def _read(self, action, args):
         connection = self.take()
         db = connection.cursor()
         try:
@@ -58,21 +100,23 @@ cdef class Connections:
                 return action(db, *args)
         finally:
             self.give_back(connection, db)
-        return self.write(action, *args)
+        return _OUTDATED
 
     def write(self, action, /, *args, wait=schema.LOCK_WAIT_SECONDS, durable=True):
         self.undo_interrupted_write()
-        has_turn = self.write_lock.acquire(timeout=wait)
+        lock = self.write_lock  # a fork replaces it
+        has_turn = lock.acquire(timeout=wait)
         try:
-            result = self._attempt(action, args, wait, durable)
+            result = _gate.run(self._attempt, action, args, wait, durable)
             if result is _UNDONE:  # retry on a thread that no signal handler can interrupt
                 return call_on_new_thread(partial(self._attempt, action, args, wait, durable))
             return result
         finally:
             if has_turn:
-                self.write_lock.release()
+                lock.release()
 
     def undo_interrupted_write(self):
+        self.require_usable()
         db = _writes.pop((get_ident(), self.file_name), None)
         if db is not None:
             db.close()
@@ -107,7 +151,15 @@ cdef class Connections:
         """A restored backup, or a later release, can change the schema of an open file."""
         return db.execute("PRAGMA user_version").fetchall() == [(schema.VERSION,)]
 
+    cdef require_usable(self):
+        if self.file_name in _forked_in_use:
+            raise RuntimeError(
+                f"this process cannot use {self.file}: it was forked while a call to a store "
+                "was under way; fork between calls, or start the process with the spawn method"
+            )
+
     cdef take(self):
+        self.require_usable()
         if self.is_closed:
             raise ProgrammingError("this store is closed")
         try:
@@ -141,7 +193,7 @@ def call_on_new_thread(action, /, cancel=None):
 
     def work():
         try:
-            results.append(action())
+            results.append(_gate.run(action))
         except BaseException as error:
             errors.append(error)
         finally:

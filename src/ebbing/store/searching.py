@@ -3,7 +3,6 @@
 import math
 from functools import partial
 from sqlite3 import Cursor
-from threading import RLock
 from types import EllipsisType
 from typing import Any, NamedTuple
 
@@ -91,7 +90,6 @@ class Searcher:
     def __init__(self, connections: Connections, max_index_bytes: int) -> None:
         self._connections = connections
         self._mirrors = Mirrors(max_index_bytes)
-        self._lock = RLock()
         # The clients whose trail was extended on this day. Once is enough, and spares writes.
         self._day, self._trailed = 0.0, set[str]()
 
@@ -134,7 +132,7 @@ class Searcher:
                 self._trailed.add(client)
             return found
 
-        return call_with_lock(self._lock, self._connections.read, search)
+        return call_with_lock(self._connections.search_lock, self._connections.read, search)
 
     def briefing(self, query: Query, completed_days: float) -> Briefing:
         def read(db: Cursor) -> Briefing:
@@ -142,14 +140,14 @@ class Searcher:
             candidates = self._candidates(db, query, _keywords(db, query), has_topic=has_topic)
             return brief(db, query.client, candidates, query.k, completed_days)
 
-        return call_with_lock(self._lock, self._connections.read, read)
+        return call_with_lock(self._connections.search_lock, self._connections.read, read)
 
     def drop(self, client: str) -> None:
-        call_with_lock(self._lock, self._mirrors.drop, client)
+        call_with_lock(self._connections.search_lock, self._mirrors.drop, client)
         self._trailed.discard(client)
 
     def close(self) -> None:
-        call_with_lock(self._lock, self._mirrors.clear)
+        call_with_lock(self._connections.search_lock, self._mirrors.clear)
 
     def _candidates(
         self, db: Cursor, query: Query, keywords: Any, *, has_topic: bool = True

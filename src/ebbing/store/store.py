@@ -81,7 +81,6 @@ class Store:
         finally:
             self._connections.close()
             self._searcher.close()
-            self._sweeper.close()
 
     def __enter__(self) -> Self:
         return self

@@ -37,10 +37,6 @@ class Sweeper:
         self._connections = connections
         self._engine: sa.Engine | None = None
 
-    def close(self) -> None:
-        if self._engine:
-            self._engine.pool.dispose()
-
     def sweep(
         self,
         given: DecayParams | None,
@@ -127,9 +123,8 @@ class Sweeper:
 def _engine_for(file: Path) -> "sa.Engine":
     import sqlalchemy as sa
 
-    engine = sa.create_engine(
-        "sqlite://", creator=partial(connect, file), poolclass=sa.QueuePool, max_overflow=-1
-    )
+    # It keeps no connection between calls, since none may be open when the process forks.
+    engine = sa.create_engine("sqlite://", creator=partial(connect, file), poolclass=sa.NullPool)
     sa.event.listen(engine, "before_cursor_execute", _stop_if_cancelled)
     return engine
 
