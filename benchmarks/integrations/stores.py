@@ -174,8 +174,8 @@ def on_mem0(provider, memories, resources):
     return Filled(
         wrap=partial(mem0.DecayMemory, memory),
         search=lambda adapter, query: adapter.search(f"query {query}", filters=ADA, top_k=K),
-        method=lambda _: (memory, "search"),
-        rows_in=lambda result: len(result["results"]),
+        method=lambda adapter: (adapter, "_search_deep"),
+        rows_in=lambda result: len(result[0]),
         read=lambda: (
             read_chroma(store.collection)
             if provider == "chroma"

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from functools import partial
-from inspect import iscoroutinefunction
 from typing import Any, Unpack
 
 from numpy.typing import NDArray
@@ -168,8 +167,3 @@ class Adapter(BaseAdapter):
 
     def _write_accesses(self, ids: list[Any], now: float) -> list[Any]:
         return accesses.record(self._metadata_store, ids, self._columns, now)
-
-
-def refuse_async(method: Callable[..., Any], name: str, wanted: str) -> None:
-    if iscoroutinefunction(method):
-        raise TypeError(f"{name} is asynchronous; pass a {wanted}, and call it in a thread")

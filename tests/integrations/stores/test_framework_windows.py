@@ -17,7 +17,7 @@ WEEK = {"since": ago(10), "until": ago(3)}
 FAR_EAST = timezone(timedelta(hours=14))
 
 
-@pytest.fixture(params=["memory", "sqlite", "postgres", "async_postgres"])
+@pytest.fixture(params=["memory", "sqlite", "postgres", "mem0_qdrant", "mem0_pgvector"])
 def place(request):
     return request.getfixturevalue(f"on_{request.param}")
 
@@ -28,13 +28,8 @@ def ids(found):
 
 def put_times(place, times, key):
     """Put memories that the store itself dates five days ago, and that state these times."""
-    place.put([row(id, tier=None, created_at=ago(5)) for id in times])
     if hasattr(place, "memory"):
-        for id, time in times.items():
-            place.memory.vector_store.update(
-                place.id(id),
-                payload=place.memory.vector_store.get(place.id(id)).payload | {key: time},
-            )
+        place.put([row(id, tier=None, created_at=ago(5), **{key: times[id]}) for id in times])
     else:
         values = {id: {"text": f"memory {id}", key: time} for id, time in times.items()}
         place.store.batch([PutOp(*place.id(id), value) for id, value in values.items()])
@@ -67,12 +62,12 @@ def test_the_store_s_filter_hides_no_memory_however_its_time_is_written(place, t
     # These cannot be read, so the store's own time stands in.
     inside += ["last spring", "2020-02-30", "2020-01-01T25:00:00", "2020-01-01T00:00:00 or so"]
     inside += [0, old.timestamp() * 1000, True, "0001-01-01T00:00:00Z", "", "'; --%s?"]
-    times = dict(zip(BEST, outside * 60 + inside, strict=False))
+    times = dict(zip(BEST, outside * 30 + inside, strict=False))
     put_times(place, times, "said_at")
     columns = Columns(created_at="said_at", tz=tz)
-    unfiltered = ids(place.wrap(columns=columns).search(400, **WEEK))
-    assert unfiltered == sorted(BEST[360 : len(times)])
-    assert ids(place.wrap(columns=columns, max_fetch=97).search(16, **WEEK)) == unfiltered
+    unfiltered = ids(place.wrap(columns=columns).search(200, **WEEK))
+    assert unfiltered == sorted(BEST[180 : len(times)])
+    assert ids(place.wrap(columns=columns, max_fetch=25).search(16, **WEEK)) == unfiltered
 
 
 def test_a_time_in_an_item_s_value_wins_over_the_item_s_own(graph):

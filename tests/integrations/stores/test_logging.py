@@ -47,7 +47,7 @@ def test_an_adapter_takes_a_log_when_it_is_made_or_for_one_search(place, log):
 def test_mem0_s_own_result_carries_the_id(mem0, log):
     mem0.put(ROWS[:20])
     asked = {"filters": {"user_id": "ada"}, "top_k": 3, "threshold": 0}
-    assert mem0.wrap().adapter.search("query", **asked).keys() == {"results"}
+    assert mem0.wrap().adapter.search("query", **asked).keys() == {"results", "exact"}
     found = mem0.wrap(log=log).adapter.search("query", **asked)
     log.needed(found, found["results"][0]["id"])
     check(log, 1)

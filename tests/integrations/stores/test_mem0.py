@@ -5,7 +5,7 @@ import json
 
 import numpy as np
 import pytest
-from mem0 import AsyncMemory, Memory
+from mem0 import Memory
 
 import ebbing
 from ebbing import Columns
@@ -175,8 +175,3 @@ def test_on_another_vector_store_only_searches_work(tmp_path, caplog):
     assert "not recorded" not in caplog.text
     with pytest.raises(NotImplementedError, match="faiss.*needs one of: qdrant, chroma"):
         place.sweep()
-
-
-def test_an_async_memory_is_refused():
-    with pytest.raises(TypeError, match="asynchronous; pass a mem0.Memory"):
-        DecayMemory(AsyncMemory.__new__(AsyncMemory))

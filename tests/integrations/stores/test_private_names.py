@@ -28,7 +28,7 @@ def refusal(package, name):
         ("memory", "langgraph-checkpoint", lambda _: InMemoryStore, "_data"),
         ("sqlite", "langgraph-checkpoint-sqlite", lambda _: SqliteStore, "_cursor"),
         ("postgres", "langgraph-checkpoint-postgres", lambda _: PostgresStore, "_cursor"),
-        ("mem0_qdrant", "mem0ai", lambda _: Memory, "_remove_memory_from_entity_store"),
+        ("mem0_qdrant", "mem0ai", lambda _: Memory, "_process_metadata_filters"),
         ("mem0_qdrant", "mem0ai", lambda place: place.memory.db, "_lock"),
         ("mem0_qdrant", "mem0ai", lambda _: qdrant.Qdrant, "_create_filter"),
         ("mem0_chroma", "mem0ai", lambda _: chroma.ChromaDB, "_generate_where_clause"),

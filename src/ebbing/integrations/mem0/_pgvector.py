@@ -1,4 +1,4 @@
-"""The payloads in mem0's pgvector table."""
+"""mem0's table on PostgreSQL with pgvector."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -7,26 +7,63 @@ from typing import Any
 from mem0.vector_stores import pgvector
 
 from ebbing.backend.pgvector import deepen_indexes
-from ebbing.integrations._json_table import POSTGRES, JsonTable
+from ebbing.inputs.window import ALL_TIME
+from ebbing.integrations._json_table import NO_VECTOR_INDEX, POSTGRES, JsonTable
+from ebbing.integrations._json_window import postgres_seconds, within_sql
 from ebbing.integrations._private import Overlay, require_names
+from ebbing.integrations.mem0._providers import Found, Provider, Scope
+from ebbing.ranking.fetched import Rest
 
 
-def deepened(vectors: Any, rows: int) -> Overlay:
-    """Return mem0's vector store, with an HNSW index that looks at this many rows."""
+class PgvectorProvider(Provider):
+    takes_window = has_uuids = True
 
-    @contextmanager
-    def deep_cursor(commit: bool = False) -> Iterator[Any]:
-        with vectors._get_cursor(commit=commit) as cursor:
-            cursor.execute(deepen_indexes(rows))
-            yield cursor
+    def __init__(self, store: Any) -> None:
+        require_names("mem0ai", store, "_get_cursor", "_col")
+        require_names("mem0ai", pgvector, "_build_filter_conditions", "sql")
+        super().__init__(store)
+        self.payloads = PgvectorPayloads(store)
 
-    return Overlay(vectors, _get_cursor=deep_cursor)
+    def search(self, scope: Scope, top_k: int, **keywords: Any) -> Found:
+        """An index may give up before it has enough rows, so a short page is fetched without it."""
+        rows = self._set_up(deepen_indexes(top_k), scope).search(top_k=top_k, **keywords)
+        if len(rows) < scope.needed:
+            rows = self._set_up(NO_VECTOR_INDEX, scope).search(top_k=top_k, **keywords)
+        return Found(rows, Rest.NOTHING)
+
+    def _set_up(self, setting: str, scope: Scope) -> Overlay:
+        """Return mem0's store, which now searches under a setting and within the window."""
+
+        @contextmanager
+        def get_cursor(commit: bool = False) -> Iterator[Any]:
+            with self.store._get_cursor(commit=commit) as cursor, _transaction(cursor):
+                cursor.execute(setting)
+                yield cursor
+
+        if scope.window == ALL_TIME:
+            return Overlay(self.store, _get_cursor=get_cursor)
+        # mem0's filters cannot compare times, so the table's name gives way to a subquery.
+        condition = within_sql(postgres_seconds, scope.window, scope.columns, "payload", {})
+        template = pgvector.sql.SQL("(SELECT * FROM {} WHERE {}) AS within_window")
+        table = template.format(self.store._col(), pgvector.sql.SQL(condition))
+        return Overlay(self.store, _get_cursor=get_cursor, _col=lambda: table)
+
+
+@contextmanager
+def _transaction(cursor: Any) -> Iterator[None]:
+    """Open a transaction unless the driver does, in a way that suits psycopg 2 and 3."""
+    if not cursor.connection.autocommit:
+        yield
+        return
+    cursor.execute("BEGIN")
+    try:
+        yield
+    finally:
+        cursor.execute("COMMIT")  # after an error, this rolls back
 
 
 class PgvectorPayloads(JsonTable):
     def __init__(self, vectors: Any) -> None:
-        require_names("mem0ai", vectors, "_get_cursor")
-        require_names("mem0ai", pgvector, "_build_filter_conditions")
         self.name: str = vectors.collection_name
         self._vectors = vectors
         self._has_table = False
