@@ -14,8 +14,12 @@ from ebbing.backend.metadata import Edit, Metadata, StoredMemory
 from ebbing.inputs.documents import Keys, patch_of, patched
 
 # For one transaction, this has PostgreSQL compare every vector that passes the filter. It can still
-# find those rows by a bitmap scan, which pgvector's indexes do not offer.
-NO_VECTOR_INDEX = "SELECT set_config('enable_indexscan', 'off', true)"
+# find those rows by a bitmap scan, which pgvector's indexes do not offer. A prepared statement
+# would keep the plan that it has, so it is planned again.
+NO_VECTOR_INDEX = (
+    "SELECT set_config('enable_indexscan', 'off', true), set_config('enable_sort', 'on', true),"
+    " set_config('plan_cache_mode', 'force_custom_plan', true)"
+)
 
 
 class Dialect(NamedTuple):

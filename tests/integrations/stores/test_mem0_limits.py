@@ -130,7 +130,8 @@ def test_an_autocommit_pool_and_an_index_that_gives_up_end_no_search(
     place = on_mem0_pgvector.wrap()
     place.put([tombstone(id) for id in BEST[:100]] + [row(id) for id in BEST[100:390]])
     place.put([row(id, user_id="bob") for id in BEST[390:]])
-    options = {"autocommit": True, "options": f"-c enable_sort=off {settings}"}
+    settings += " -c enable_sort=off -c plan_cache_mode=force_generic_plan"
+    options = {"autocommit": True, "prepare_threshold": 0, "options": settings}
     place.memory.vector_store.connection_pool.close()
     pool = ConnectionPool(postgres_server[0], kwargs=options, min_size=1, open=True)
     place.memory.vector_store.connection_pool = pool
