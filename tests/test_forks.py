@@ -102,6 +102,20 @@ wait_for(child)
 assert Store.open(sys.argv[1]).get("after")
 """
 
+INDEX_IN_A_TRANSACTION = """
+from ebbing import Index
+
+started = threading.Event()
+def update_an_index(db):
+    started.set()
+    time.sleep(0.2)  # until the fork is waiting
+    Index(2).add(1, [1.0, 0.0], 1e9)
+
+threading.Thread(target=store._connections.read, args=[update_an_index]).start()
+started.wait()
+wait_for(fork(lambda: put("child")))
+"""
+
 INSIDE_A_CALL = """
 def check():
     for call in (lambda: put("child"), lambda: Store.open(sys.argv[1])):
@@ -136,3 +150,7 @@ def test_a_child_s_write_survives_its_parent_s_close(tmp_path):
 
 def test_a_child_that_is_forked_inside_a_transaction_is_refused(tmp_path):
     run(STORE + INSIDE_A_CALL, tmp_path)
+
+
+def test_a_waiting_fork_lets_a_search_update_its_index(tmp_path):
+    run(STORE + INDEX_IN_A_TRANSACTION, tmp_path)

@@ -8,7 +8,6 @@ cimport cython
 from cpython.pythread cimport PyThread_get_thread_ident
 
 from functools import partial
-from math import inf
 from threading import Lock
 
 from ebbing.index._forks import ForkGate, WeakList
@@ -21,7 +20,7 @@ def _free_all_locks(_):
 
 cdef object _locks = WeakList()
 # Only a commit leaves an index half changed. It waits for nothing, so a fork can wait for it.
-cdef object _gate = ForkGate(inf, in_child=_free_all_locks)
+cdef object _gate = ForkGate(float("inf"), in_child=_free_all_locks)
 
 
 @cython.final

@@ -12,6 +12,7 @@ from functools import partial
 from sqlite3 import ProgrammingError
 from threading import Lock, RLock, get_ident
 
+from ebbing.index import _lock  # no-cython-lint
 from ebbing.index._forks import ForkGate, WeakList
 from ebbing.store import schema
 
@@ -42,8 +43,8 @@ def _start_afresh(was_idle):
             _forked_in_use.add(store.file_name)
 
 
-# A fork runs the latest hook first. `logging` is imported above so that its hook, which takes a
-# lock that a sweep needs, runs after this one.
+# A fork runs the latest hook first. The hooks of `logging` and `_lock` would stall the calls that
+# this one waits for, so those modules are imported above, to register theirs earlier.
 cdef object _gate = ForkGate(_FORK_WAIT_SECONDS, when_idle=_close_all_idle, in_child=_start_afresh)
 
 
