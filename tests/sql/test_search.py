@@ -13,6 +13,7 @@ from ebbing import Columns, sql
 from tests.sql.tables import START, Database, ago, row
 from tests.sql.test_awaited import engine_of
 from tests.sql.test_drivers import url_for
+from tests.sql.test_table import statements_of
 
 pytestmark = pytest.mark.one_level
 
@@ -150,6 +151,16 @@ def test_each_driver_searches_and_records(db, driver):
     assert db.ids("access_count = 1") == sorted(ids(hits))
     assert hits[0].item["meta"] == {"a": 1}
     assert "embedding" not in hits[0].item
+
+
+def test_a_deeper_fetch_repeats_no_work(db):
+    fill(db)
+    db.run("CREATE INDEX ON memories USING hnsw (embedding vector_cosine_ops) WITH (m = 8)")
+    table, decay = table_of(db.engine, record=False), ebbing.Exponential(30, floor=0)
+    sent = statements_of(db.engine)
+    assert ids(table.search(QUERY, now=START, decay=decay)) == expected(decay=decay)
+    verbs = [text.split()[0] for text in sent]
+    assert verbs.count("DECLARE") == 1 < verbs.count("FETCH")
 
 
 def test_half_precision(db):

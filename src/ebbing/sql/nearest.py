@@ -1,6 +1,7 @@
-"""`Nearest`: fetches the rows of a pgvector table that are closest to a query."""
+"""`Nearest`: the queries that find the rows of a pgvector table that are closest to a vector."""
 
 import math
+import zlib
 from collections.abc import Callable
 from functools import lru_cache
 from operator import itemgetter
@@ -9,13 +10,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import sqlalchemy as sa
 from sqlalchemy.dialects.postgresql import JSONB
+from sqlalchemy.sql.compiler import SQLCompiler
 
-from ebbing.backend.pgvector import deepen_indexes
+from ebbing.backend.pgvector import HAS_ITERATIVE_SCANS, deepen_indexes
 from ebbing.inputs.errors import listed
 from ebbing.inputs.fields import Columns
 from ebbing.inputs.vectors import read_query
 from ebbing.inputs.window import ALL_TIME, Window
-from ebbing.ranking.options import Options
 from ebbing.sql.catalog import Catalog, Location
 from ebbing.sql.dialects.base import Condition, Expression, Raw
 from ebbing.sql.dialects.postgresql import quoted
@@ -23,15 +24,17 @@ from ebbing.sql.ids import IdColumns
 from ebbing.sql.match import Match
 from ebbing.sql.windows import may_be_within
 
-# Each column that holds vectors: its type, its dimensions and the operator classes of its indexes.
+# Each column that holds vectors: its type, its dimensions and its indexes' methods and classes.
 _VECTOR_COLUMNS = sa.text("""
     SELECT attname, typname, atttypmod, ARRAY(
-        SELECT CAST(opcname AS text) FROM pg_index JOIN pg_opclass o ON o.oid = indclass[0]
+        SELECT concat(amname, ' ', opcname) FROM pg_index
+        JOIN pg_opclass o ON o.oid = indclass[0] JOIN pg_am m ON m.oid = opcmethod
         WHERE indrelid = attrelid AND indkey[0] = attnum)
     FROM pg_attribute JOIN pg_type t ON t.oid = atttypid
     WHERE attrelid = CAST(CAST(:name AS text) AS regclass) AND NOT attisdropped
         AND typname IN ('vector', 'halfvec', 'sparsevec', 'tsvector')
 """)
+_IS_ITERATIVE = sa.text(f"SELECT 1 FROM pg_extension WHERE {HAS_ITERATIVE_SCANS}")
 _DENSE_TYPES = ("vector", "halfvec")
 
 
@@ -49,11 +52,13 @@ _METRICS = (
 )
 
 
-class Page(NamedTuple):
-    """Rows as dicts, closest first."""
+class Query(NamedTuple):
+    """All that the text of a query depends on, apart from the shape of `match`."""
 
-    items: list[dict[str, Any]]
-    distances: list[float]
+    limit: int
+    index_depth: int | None  # how deep the index is to look at once. None does without it
+    window: Window
+    evicted_by: float  # tombstones of up to this instant are left out
 
 
 class Nearest:
@@ -77,20 +82,28 @@ class Nearest:
         self._type, dimensions, classes = found[at.column]
         self._dimensions = dimensions if dimensions > 0 else None
         indexed = [m for m in _METRICS if any(c.endswith(m.operator_class) for c in classes)]
-        self._has_index, self.metric = bool(indexed), (indexed or _METRICS)[0]
-        self._names = [name for name in catalog.described if name not in found]
-        self._selected = [_loadable(catalog, name) for name in self._names]
+        self.has_index, self.metric = bool(indexed), (indexed or _METRICS)[0]
+        # Whether a scan can be read further and further, and miss no more than a new, deeper one.
+        self.can_resume = not indexed or (
+            not any(each.startswith("ivfflat") for each in classes)
+            and bool(catalog.dialect.fetch(_IS_ITERATIVE))
+        )
+        self.names = [name for name in catalog.described if name not in found]
+        self._selected = [_loadable(catalog, name) for name in self.names]
+        # A driver remembers the types that a FETCH gave, so other columns need another name.
+        shape = repr([(name, catalog.kind(name)) for name in self.names])
+        self.cursor_name = f"ebbing_{zlib.crc32(shape.encode())}"
 
         is_composite = isinstance(columns.id, tuple)
         parts = columns.id if isinstance(columns.id, tuple) else (columns.id,)
         key = [at.column for part in parts if (at := _locate(catalog, part)) and not at.path]
         if len(key) < len(parts):
-            raise ValueError(f"id is {columns.id!r}; name a column, of: {listed(self._names)}")
+            raise ValueError(f"id is {columns.id!r}; name a column, of: {listed(self.names)}")
         self._key = key
         self.id_of: Callable[[Any], Any] = itemgetter(*key)
         if is_composite:
             self.id_of = lambda item: tuple([item[name] for name in key])
-        self._statements: dict[object, sa.Select[Any]] = {}
+        self._statements: dict[object, SQLCompiler] = {}
 
     def as_text(self, embedding: Any) -> str:
         """Check a query, and spell it as pgvector reads it."""
@@ -100,40 +113,18 @@ class Nearest:
             raise ValueError("embedding must hold finite numbers, and not only zeros")
         return _format(len(query)) % tuple(query.tolist())
 
-    def fetch(
-        self,
-        catalog: Catalog,
-        match: Match,
-        query: str,
-        options: Options,
-        depth: int,
-        window: Window,
-    ) -> Page:
-        """Return `depth` rows, or fewer only if there are no more."""
-        # A tombstone still hides the older memories about its subject.
-        evicted_by = options.evicted_by if self._columns.subject is None else -math.inf
-        limits: list[Condition] = []
-        if window != ALL_TIME:
-            limits += self._within(catalog, "created_at", window)
-        if math.isfinite(evicted_by):
-            limits += self._within(catalog, "evicted_at", Window(evicted_by, math.inf))
-        parameters = match.parameters | {"ebbing_query": query}
-
-        def rows_by(*, is_indexed: bool) -> list[Any]:
-            key = (match.shape, depth, is_indexed, evicted_by == math.inf)
-            if (statement := self._statements.get(key)) is None:
-                statement = self._statements[key] = self._select(catalog, match, *key[1:])
-            statement = statement.where(*limits) if limits else statement
-            with catalog.dialect.connection.execute(statement, parameters) as result:
-                return list(result.cursor.fetchall())
-
-        rows = rows_by(is_indexed=self._has_index)
-        if len(rows) < depth and self._has_index:  # an index gives up before a rare match is found
-            rows = rows_by(is_indexed=False)
-        # A vector of zeros has no cosine.
-        rows = sorted([row for row in rows if not math.isnan(row[-1])], key=itemgetter(-1))
-        names = self._names
-        return Page([dict(zip(names, row, strict=False)) for row in rows], [r[-1] for r in rows])
+    def declare(self, catalog: Catalog, match: Match, vector: str, query: Query) -> None:
+        """Open `cursor_name`, which gives the columns in `names` and then the distance."""
+        connection, key = catalog.dialect.connection, (match.shape, query)
+        if (compiled := self._statements.get(key)) is None:
+            compiled = self._select(catalog, match, query).compile(connection)
+            if query.window == ALL_TIME and math.isinf(query.evicted_by):  # others hardly recur
+                self._statements[key] = compiled
+        values: Any = compiled.construct_params(match.parameters | {"ebbing_query": vector})
+        if compiled.positional:
+            values = tuple([values[name] for name in compiled.positiontup or ()])
+        statement = f"DECLARE {self.cursor_name} NO SCROLL CURSOR FOR {compiled.string}"
+        connection.exec_driver_sql(statement, values)
 
     def vectors(self, catalog: Catalog, match: Match, items: list[Any]) -> list[Any]:
         """Return each row's embedding, or None if it has gone."""
@@ -146,22 +137,23 @@ class Nearest:
         found = {self.id_of(dict(zip(self._key, row, strict=False))): row[-1] for row in rows}
         return [found.get(id) for id in wanted]
 
-    def _select(
-        self, catalog: Catalog, match: Match, depth: int, is_indexed: bool, hides_tombstones: bool
-    ) -> sa.Select[Any]:
+    def _select(self, catalog: Catalog, match: Match, query: Query) -> sa.Select[Any]:
         # As a subquery, the text is parsed once and not for each row.
-        query = sa.text(f"(SELECT CAST(CAST(:ebbing_query AS text) AS {self._type}))")
-        distance = self._embedding.op(self.metric.operator, return_type=Raw())(query)
+        vector = sa.text(f"(SELECT CAST(CAST(:ebbing_query AS text) AS {self._type}))")
+        distance = self._embedding.op(self.metric.operator, return_type=Raw())(vector)
         conditions: list[Any] = [*match.conditions(), self._embedding.is_not(None)]
-        if hides_tombstones:
-            conditions += self._within(catalog, "evicted_at", Window(math.inf, math.inf))
-        if is_indexed:
-            conditions.append(sa.text(f"({deepen_indexes(depth)}) IS NOT NULL"))
-        else:  # no index can serve a sum
+        if query.window != ALL_TIME:
+            conditions += self._within(catalog, "created_at", query.window)
+        if query.evicted_by > -math.inf:
+            conditions += self._within(catalog, "evicted_at", Window(query.evicted_by, math.inf))
+        if query.index_depth is None:  # no index can serve a sum
             distance = distance.op("+", return_type=Raw())(sa.literal_column("0"))
+        else:
+            deepen = deepen_indexes(query.index_depth, hnsw_order="relaxed_order")
+            conditions.append(sa.text(f"({deepen}) IS NOT NULL"))
         label = distance.label("ebbing_distance")
         select = sa.select(*self._selected, label).where(*conditions).order_by(label)
-        return select.limit(sa.literal_column(f"{depth:d}"))
+        return select.limit(sa.literal_column(f"{query.limit:d}"))
 
     def _within(self, catalog: Catalog, field: str, window: Window) -> list[Condition]:
         at = _locate(catalog, getattr(self._columns, field))

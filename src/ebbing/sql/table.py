@@ -13,14 +13,12 @@ from sqlalchemy.util import greenlet_spawn
 
 from ebbing.backend.awaiting import in_thread, is_awaited
 from ebbing.backend.base import AdapterOptions, BaseAdapter
-from ebbing.backend.search import AdapterSearch, k_or_default
+from ebbing.backend.search import k_or_default
 from ebbing.inputs.absent import AbsentFields
 from ebbing.inputs.fields import Columns, require_columns
 from ebbing.inputs.hints import Time
 from ebbing.inputs.ids import read_ids
 from ebbing.inputs.times import read_now
-from ebbing.inputs.window import ALL_TIME, Window
-from ebbing.ranking.fetched import Fetched
 from ebbing.ranking.options import Keywords
 from ebbing.ranking.rerank import Reranked
 from ebbing.sql.accesses import Recorded, record_plain_accesses
@@ -40,6 +38,7 @@ from ebbing.sql.database import (
 from ebbing.sql.due import tombstone_rows
 from ebbing.sql.match import Match
 from ebbing.sql.nearest import Nearest
+from ebbing.sql.search import TableSearch
 from ebbing.sql.target import Target
 from ebbing.sql.triggers import refuse_refreshing_trigger
 from ebbing.sql.writing import can_run_again
@@ -117,21 +116,16 @@ class Table(BaseAdapter):
         with self._opened() as catalog:
             if (nearest := catalog.statements.get(Nearest)) is None:
                 nearest = catalog.statements[Nearest] = Nearest(catalog, self._columns)
-            self._id_of, options["distance"] = nearest.id_of, nearest.metric.distance
-            scope, query = Match(catalog, match), nearest.as_text(embedding)
-            vectors = partial(nearest.vectors, catalog, scope)
-            search = AdapterSearch(k_or_default(k, 10, options), self._max_fetch, options, vectors)
-
-            def fetch(depth: int, window: Window) -> Fetched:
-                page = nearest.fetch(catalog, scope, query, search.options, depth, window)
-                return self._fetched(page.items, page.distances, len(page.items) >= depth)
-
-            # `run` applies a window only from its second fetch, and a large k leaves room for one.
-            is_only_fetch = search.depth == search.limit
-            window = (
-                Window(search.options.since, search.options.until) if is_only_fetch else ALL_TIME
-            )
-            hits = search.run(partial(fetch, window=window), fetch)
+            self._id_of = nearest.id_of
+            hits = TableSearch(
+                k_or_default(k, 10, options),
+                self._max_fetch,
+                options,
+                nearest=nearest,
+                catalog=catalog,
+                match=Match(catalog, match),
+                embedding=embedding,
+            ).hits()
             if ids := self._due_ids([hit.item for hit in hits], options):
                 with self._never_failing():
                     self._count(catalog, ids, match, self._time_of_search(options))

@@ -47,11 +47,18 @@ class Dialect(ABC):
 
     @contextmanager
     def joining(self) -> Iterator[None]:
-        """Work inside the caller's transaction, and never end it. Under autocommit, open one."""
+        """Work inside the caller's transaction, and never end it."""
+        self.is_joined = True
+        with self.in_one_transaction():
+            yield
+
+    @contextmanager
+    def in_one_transaction(self) -> Iterator[None]:
+        """Under autocommit, open a transaction and end it. Otherwise use the current one."""
         connection = self.connection
         if not connection.in_transaction():
             connection.begin()
-        self.is_joined, is_alone = True, self._commits_each_statement()
+        is_alone = self._commits_each_statement()
         if is_alone:
             connection.exec_driver_sql("BEGIN")
         try:
