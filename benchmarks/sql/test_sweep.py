@@ -163,14 +163,15 @@ def test_restore(count):
 
 
 @race(
-    "`sql.record_access` on {kind}, 10 ids of {rows:,} rows",
-    {"one `UPDATE`": None},
+    "`Table.record_access` on {kind}, 10 ids of {rows:,} rows",
+    {"one `UPDATE`": 1 / 1.5},
     cases=[case | {"rows": 100_000} for case in cases()],
     rounds=30,
 )
 def test_record_access(rows, kind):
     engine = database(kind, rows, copy="accesses")
     ids, minutes = list(range(0, 1000, 100)), itertools.count(1)
+    table = ebbing.sql.Table(engine, "memories")
 
     def by_hand():
         now = NOW + 60 * next(minutes)
@@ -182,9 +183,7 @@ def test_record_access(rows, kind):
         )
 
     return {
-        OURS: lambda: len(
-            ebbing.sql.record_access(engine, "memories", ids, now=NOW + 60 * next(minutes))
-        ),
+        OURS: lambda: len(table.record_access(ids, now=NOW + 60 * next(minutes))),
         "one `UPDATE`": by_hand,
     }
 
