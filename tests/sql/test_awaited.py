@@ -22,7 +22,8 @@ each_driver = pytest.mark.parametrize(("db", "driver"), DRIVERS, indirect=["db"]
 @asynccontextmanager
 async def engine_of(url, driver):
     url = sa.make_url(url)
-    engine = create_async_engine(url.set(drivername=f"{url.get_backend_name()}+{driver}"))
+    url = url.set(drivername=f"{url.get_backend_name()}+{driver}")
+    engine = create_async_engine(url, poolclass=sa.AsyncAdaptedQueuePool)
     try:
         yield engine
     finally:
