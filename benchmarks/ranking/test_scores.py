@@ -11,7 +11,10 @@ HALF_LIFE = ebbing.Exponential(30, floor=0.2)
 @race(
     "`adjusted_similarity`, {rows:,} rows, encoded types",
     {"NumPy": None},
-    cases=sizes({"NumPy": 3}),
+    cases=[
+        case | {"peers": {"NumPy": 2}} if case["rows"] == 100 else case
+        for case in sizes({"NumPy": 3})
+    ],
     levels=True,
 )
 def test_table(rows):
@@ -26,7 +29,7 @@ def test_table(rows):
 @race(
     "`adjusted_similarity`, {rows:,} rows, exponential",
     {"NumPy": 2},
-    cases=[{"rows": 100, "peers": {"NumPy": None}}, {"rows": 1_000_000}],
+    cases=[{"rows": 100}, {"rows": 1_000_000}],
     levels=True,
 )
 def test_exponential(rows):
@@ -34,6 +37,20 @@ def test_exponential(rows):
     return {
         OURS: lambda: ebbing.adjusted_similarity(similarity, age, decay=HALF_LIFE),
         "NumPy": lambda: similarity * np.maximum(0.2, np.exp(age * (-np.log(2) / 30))),
+    }
+
+
+@race(
+    "`adjusted_similarity`, {rows:,} rows, untyped",
+    {"NumPy": 2},
+    cases=[{"rows": 100}, {"rows": 1_000_000, "peers": {"NumPy": None}}],
+    levels=True,
+)
+def test_untyped(rows):
+    similarity, age, _ = data.hits(rows)
+    return {
+        OURS: lambda: ebbing.adjusted_similarity(similarity, age),
+        "NumPy": lambda: similarity * (0.9 + 0.1 / (1 + age / 7)),
     }
 
 

@@ -71,7 +71,7 @@ def adjusted_fast_path(
     baseline: float,
     workers: object,
     /,
-) -> float | None: ...
+) -> float | Floats | None: ...
 def select(similarity: Source, rows: int, request: Request, part: int, parts: int) -> Selection:
     """Return matches that include this part's k best."""
 

@@ -85,10 +85,15 @@ def adjusted_similarity(
     )
     if result is not None:
         return result
+    types = read_names(memory_type, "memory_type")
+    result = kernels.active.adjusted_fast_path(
+        similarity, age_days, types, importance, policy, baseline, workers
+    )
+    if result is not None:
+        return result
 
     raw = read_numbers(similarity, "similarity")
     age = read_numbers(age_days, "age_days", days=True)
-    types = read_names(memory_type, "memory_type")
     weight = read_importance(importance, policy)
     rows = shared_length(similarity=raw, age_days=age, memory_type=types.codes, importance=weight)
     out = np.empty(1 if rows is None else rows)

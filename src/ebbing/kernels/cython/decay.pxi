@@ -13,7 +13,7 @@ from ebbing.kernels._unpacked cimport (
     EXPONENTIAL, GAUSSIAN, HYPERBOLIC, LINEAR, POWER_LAW, Blend, CurveKind, Shape, UnpackedPolicy,
     UnpackedShape,
 )
-from ebbing.kernels.cython.arrays cimport aligned, data_of
+from ebbing.kernels.cython.arrays cimport aligned, data_of, new_floats
 from ebbing.kernels.cython.exp_log cimport (
     StartedExp, StartedLog, finish_exp, finish_log, start_exp_minus, start_half_to_the,
     start_log_of_sum,
@@ -32,6 +32,7 @@ from ebbing.kernels.cython.walk cimport Walk, in_order, next_block
 
 cdef Constraint SIMILARITY = Constraint(interface.SIMILARITY)
 cdef Constraint IMPORTANCE = Constraint(interface.IMPORTANCE)
+cdef object NO_NAMES = interface.NO_NAMES
 
 # The rows of a block each have their own curve, so each field of a Shape becomes a column.
 cdef enum:
@@ -251,7 +252,7 @@ cdef Decay decay_of(UnpackedPolicy policy, types, importance, Py_ssize_t rows):
     return self
 
 
-def adjusted(
+cpdef adjusted(
     similarity, age_days, types, importance, policy, double baseline, cnp.ndarray result,
     Py_ssize_t part, Py_ssize_t parts,
 ):
@@ -297,7 +298,19 @@ def adjusted_fast_path(
     double baseline, workers, /
 ):
     cdef Py_ssize_t rows = plain_rows(similarity, SCALARS if is_one_worker(workers) else NOT_PLAIN)
-    if plain_rows(importance, plain_rows(age_days, rows)) != SCALARS:
+    rows = plain_rows(importance, plain_rows(age_days, rows))
+    if rows > 0:
+        types = NO_NAMES if memory_type is None else memory_type
+        if type(types) is not type(NO_NAMES) or plain_rows(types.codes, rows) != rows:
+            return None
+        out = new_floats(rows)
+        try:
+            adjusted(similarity, age_days, types, importance, policy, baseline, out, 0, 1)
+        except interface.BadRow:
+            return None
+        return out
+
+    if rows != SCALARS:
         return None
     cdef const Shape* shape = &policy.untyped_shape
     if memory_type is not None:
