@@ -9,12 +9,12 @@ cimport cython
 import logging  # no-cython-lint
 from _thread import start_new_thread
 from functools import partial
-from sqlite3 import ProgrammingError
+from sqlite3 import OperationalError, ProgrammingError
 from threading import Lock, RLock, get_ident
 
 from ebbing.index import _lock  # no-cython-lint
 from ebbing.index._forks import ForkGate, WeakList
-from ebbing.store import schema
+from ebbing.store import full_disk, schema
 
 # The cursor of each write that is under way, by its thread and the name of its file. The name is
 # text because hashing a Path runs Python code, where a signal handler could find a transaction
@@ -63,7 +63,7 @@ cdef class Connections:
         self.file_name = str(file)
         self.write_lock, self.search_lock = RLock(), RLock()
         self.idle = []
-        _gate.run(self._open)
+        self.run_reading(self._open, ())
         try:
             self.read(lambda db: None)  # any call first makes or upgrades the tables
         except BaseException as error:
@@ -89,8 +89,15 @@ cdef class Connections:
             self.idle.pop().close()
 
     def read(self, action, /, *args):
-        result = _gate.run(self._read, action, args)
+        result = self.run_reading(self._read, (action, args))
         return self.write(action, *args) if result is _OUTDATED else result
+
+    cdef run_reading(self, action, tuple args):
+        try:
+            return _gate.run(action, *args)
+        except OperationalError as error:  # the first connection makes a small file
+            full_disk.reword(error, self.file, "Even reading needs a little space, so free some")
+            raise
 
     def _read(self, action, args):
         connection = self.take()
@@ -112,6 +119,11 @@ cdef class Connections:
             if result is _UNDONE:  # retry on a thread that no signal handler can interrupt
                 return call_on_new_thread(partial(self._attempt, action, args, wait, durable))
             return result
+        except OperationalError as error:
+            if full_disk.is_full(error):
+                _gate.run(full_disk.free_log, self.file)
+            full_disk.reword(error, self.file, "Nothing was changed; free some space and try again")
+            raise
         finally:
             if has_turn:
                 lock.release()

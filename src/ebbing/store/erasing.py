@@ -1,12 +1,13 @@
 """Deletes memories, and then every copy of their bytes in the file and its write-ahead log."""
 
 import logging
+import math
 import sqlite3
 import time
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
-from ebbing.store import records, schema
+from ebbing.store import full_disk, records, schema
 from ebbing.store._connections import Connections, call_on_new_thread
 
 # Emptying the log waits this long for readers of older snapshots, and writers wait with it.
@@ -36,21 +37,39 @@ def erase(connections: Connections) -> None:
     if mark := connections.read(lambda db: db.execute(query).fetchone()):
         call_on_new_thread(lambda: _rewrite(connections.file))
         done = "DELETE FROM settings WHERE name = 'unerased' AND value = ?"
-        connections.write(lambda db: db.execute(done, mark))
+        with suppress(sqlite3.OperationalError):  # the mark then only costs one more rewrite
+            connections.write(lambda db: db.execute(done, mark))
 
 
 def erase_or_warn(connections: Connections) -> None:
     try:
         erase(connections)
-    except TimeoutError as error:
+    except OSError as error:
         log.warning("%s", error)
 
 
 def _rewrite(file: Path) -> None:
-    with closing(schema.connect(file)) as connection:
-        _empty_log(connection, file)  # fail now if blocked, before VACUUM fills the log
-        connection.executescript("PRAGMA temp_store = FILE; VACUUM")
-        _empty_log(connection, file)
+    try:
+        with closing(schema.connect(file)) as connection:
+            _empty_log(connection, file)  # fail now if blocked, before VACUUM fills the log
+            connection.executescript("PRAGMA temp_store = FILE; VACUUM")
+            _empty_log(connection, file)
+    except sqlite3.OperationalError as error:
+        cause = f"the file could not be rewritten ({error})"
+        if full_disk.is_full(error):
+            full_disk.free_log(file)
+            cause += (
+                f". That needs up to {math.ceil(file.stat().st_size / 1e6):,} MB free beside it, "
+                "and as much again in SQLite's temporary folder"
+            )
+        raise OSError(_not_erased(file, cause)) from error
+
+
+def _not_erased(file: Path, cause: str) -> str:
+    return (
+        f"the memories are deleted, but their text is still in {file} or its log, since {cause}. "
+        "Once that is put right, the next forget, forget_client or applied sweep erases it"
+    )
 
 
 def _empty_log(connection: sqlite3.Connection, file: Path) -> None:
@@ -59,10 +78,6 @@ def _empty_log(connection: sqlite3.Connection, file: Path) -> None:
     # SQLite does not wait if another connection is also running a checkpoint, so try again.
     while connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
         if time.monotonic() > deadline:
-            raise TimeoutError(
-                f"the memories are deleted, but their text is still in {file} or its log, since "
-                "another connection has a transaction open. Once that ends, the next forget, "
-                "forget_client or applied sweep erases it"
-            )
+            raise TimeoutError(_not_erased(file, "another connection has a transaction open"))
         time.sleep(0.01)
     connection.execute(f"PRAGMA busy_timeout = {schema.LOCK_WAIT_SECONDS * 1000}")

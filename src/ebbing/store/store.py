@@ -341,9 +341,9 @@ class Store:
 
         Raises
         ------
-        TimeoutError
-            If the memory is deleted, but another connection's open transaction keeps its text
-            from being erased. Call again when that has ended.
+        OSError
+            If the memory is deleted but its text is not yet erased, as on a full disk. It is a
+            `TimeoutError` if another connection has a transaction open. Call again later.
         """
         try:
             self._connections.write(erasing.delete, client, read_key_or_keys(key))
@@ -383,7 +383,12 @@ class Store:
         match = None if client is None else {"client": read_text(client, "client")}
         self._backlog.save(schema.LOCK_WAIT_SECONDS if apply else 0)
         options = {"apply": apply, "match": match, "now": now, **limits}
-        plan = self._sweeper.sweep(params, on_evict, on_purge, options)
+        try:
+            plan = self._sweeper.sweep(params, on_evict, on_purge, options)
+        except Exception:  # it may have purged some memories first
+            if apply:
+                erasing.erase_or_warn(self._connections)
+            raise
         if apply:
             erasing.erase_or_warn(self._connections)
         return plan

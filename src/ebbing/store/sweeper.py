@@ -5,6 +5,7 @@ from collections.abc import Callable
 from datetime import timedelta
 from functools import partial
 from pathlib import Path
+from sqlite3 import OperationalError
 from threading import Event
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -12,6 +13,7 @@ from ebbing.inputs.fields import Columns
 from ebbing.inputs.times import as_datetime
 from ebbing.retention.explain import explain
 from ebbing.retention.params import DecayParams, weights_of
+from ebbing.store import full_disk
 from ebbing.store._connections import Connections, call_on_new_thread
 from ebbing.store.due import load_params
 from ebbing.store.records import Memory
@@ -114,7 +116,12 @@ class Sweeper:
         def run() -> T:
             self._engine = self._engine or _engine_for(self._connections.file)
             engine = self._engine.execution_options(cancelled=cancelled)
-            return call(engine, "memories", *args, requested_ids=requested, **options)
+            try:
+                return call(engine, "memories", *args, requested_ids=requested, **options)
+            except OperationalError as error:
+                if full_disk.is_full(error):
+                    full_disk.free_log(self._connections.file)
+                raise
 
         self._connections.undo_interrupted_write()
         return call_on_new_thread(run, cancelled.set)
@@ -126,12 +133,23 @@ def _engine_for(file: Path) -> "sa.Engine":
     # It keeps no connection between calls, since none may be open when the process forks.
     engine = sa.create_engine("sqlite://", creator=partial(connect, file), poolclass=sa.NullPool)
     sa.event.listen(engine, "before_cursor_execute", _stop_if_cancelled)
+    sa.event.listen(engine, "handle_error", partial(_raise_if_full, file))
     return engine
 
 
 def _stop_if_cancelled(connection: "sa.Connection", *_: object) -> None:
     if connection.get_execution_options()["cancelled"].is_set():
         raise InterruptedError
+
+
+def _raise_if_full(file: Path, context: "sa.engine.ExceptionContext") -> None:
+    if full_disk.is_full(error := context.original_exception):
+        outcome = (
+            "The sweep stopped. The batches that it finished stay evicted or purged, and no other "
+            "memory was changed; free some space and run it again"
+        )
+        full_disk.reword(error, file, outcome)
+        raise error
 
 
 def _columns(given: DecayParams | None) -> Columns:
