@@ -14,6 +14,8 @@ from ebbing.inputs._records import transpose
 from ebbing.store.records import COMPONENT, column_names
 
 _LOAD_ROWS = 1024
+# A client with fewer memories is indexed about as quickly as it is scanned.
+MIN_SCANNED_ROWS = 2048
 # Loading one memory takes about as long as skipping this many changes by other clients.
 _CHANGES_PER_LOADED_ROW = 64
 # Roughly what a `Mirror` takes besides its index.
@@ -21,6 +23,23 @@ _MIRROR_BYTES = 400
 # A memory with either of these times set is left out of the index.
 _HIDING_TIMES = ("evicted_at", "completed_at")
 _SHOWN = " AND ".join(f"{time} IS NULL" for time in _HIDING_TIMES)
+# The plus keeps SQLite from using an index of clients, which does not list rows in file order.
+OWN_AND_SHOWN = f"+client = ? AND {_SHOWN}"
+LISTED = "id IN (SELECT value FROM json_each(?))"
+
+
+class Extent(NamedTuple):
+    """How much of the file is one client's."""
+
+    client: str
+    dim: int  # 0 if it has never written
+    rows: int
+    last_id: int  # of any client
+
+    @property
+    def has_most_rows(self) -> bool:
+        """If so, reading the whole table is quicker than looking each of its rows up."""
+        return 2 * self.rows > self.last_id
 
 
 class Snapshot(NamedTuple):
@@ -50,6 +69,16 @@ class Mirrors:
         self._max_bytes = max_bytes
         self._bytes = 0
         self._mirrors: OrderedDict[str, Mirror] = OrderedDict()
+        self._scanned: set[str] = set()
+
+    def turn_to_scan(self, db: Cursor, client: str) -> Extent | None:
+        """Return a large client's extent on its first search, since there may be no second."""
+        if client in self._mirrors or client in self._scanned:
+            return None
+        if (extent := _extent_of(db, client)).rows < MIN_SCANNED_ROWS:
+            return None
+        self._scanned.add(client)
+        return extent
 
     def take(self, db: Cursor, client: str) -> Mirror | None:
         """Take out a client's mirror as of the transaction, or None if it has never written."""
@@ -69,7 +98,7 @@ class Mirrors:
             _catch_up(db, client, index, old.snapshot.last_change)
         else:
             del old  # free the old index before loading the new one
-            index = _load_all(db, client, snapshot.dim)
+            index = _load_all(db, client)
         return Mirror(index, snapshot, index.nbytes + getsizeof(client) + _MIRROR_BYTES)
 
     def put_back(self, client: str, mirror: Mirror) -> None:
@@ -81,6 +110,7 @@ class Mirrors:
         self._mirrors[client] = mirror
 
     def drop(self, client: str) -> Mirror | None:
+        self._scanned.discard(client)
         if mirror := self._mirrors.pop(client, None):
             self._bytes -= mirror.nbytes
         return mirror
@@ -104,29 +134,34 @@ def _catch_up(db: Cursor, client: str, index: Index, last_change: int) -> None:
     shown = f"SELECT 1 FROM memories WHERE id = memory_id AND {_SHOWN}"
     if gone := db.execute(f"{changed} AND NOT EXISTS ({shown})", (last_change, client)).fetchall():
         index.remove([memory_id for (memory_id,) in gone])
-    _load(db, client, index, f"id IN ({changed})", (last_change, client))
+    load(db, client, index, f"id IN ({changed})", (last_change, client))
 
 
-def _load_all(db: Cursor, client: str, dim: int) -> Index:
-    own = "FROM memories WHERE client = ?"
-    sizes = f"SELECT count(*), (SELECT coalesce(max(id), 0) FROM memories) {own}"
-    count, last_id = db.execute(sizes, [client]).fetchone()
-    index = Index(dim)
+def _extent_of(db: Cursor, client: str) -> Extent:
+    query = """SELECT coalesce((SELECT dim FROM clients WHERE name = :client), 0), count(*),
+        (SELECT coalesce(max(id), 0) FROM memories) FROM memories WHERE client = :client"""
+    return Extent(client, *db.execute(query, {"client": client}).fetchone())
+
+
+def _load_all(db: Cursor, client: str) -> Index:
+    own, extent = "FROM memories WHERE client = ?", _extent_of(db, client)
+    index, count = Index(extent.dim), extent.rows
     if count > _LOAD_ROWS:
         # Subtract the hidden rows, which SQLite has indexed; counting the rest would read them all.
         hidden = " UNION ".join(f"SELECT id {own} AND {at} IS NOT NULL" for at in _HIDING_TIMES)
         index.reserve(count - len(db.execute(hidden, [client] * len(_HIDING_TIMES)).fetchall()))
-    if 2 * count > last_id:  # most rows are this client's, and a plain scan is quicker
-        _load(db, client, index, "true", [])
+    if extent.has_most_rows:
+        load(db, client, index, "true", [])
     else:  # the subquery makes SQLite read the rows in file order
-        _load(db, client, index, f"id IN (SELECT id {own})", [client])
+        load(db, client, index, f"id IN (SELECT id {own})", [client])
     return index
 
 
-def _load(db: Cursor, client: str, index: Index, where: str, values: Sequence[Any]) -> None:
+def load(db: Cursor, client: str, index: Index, where: str, values: Sequence[Any]) -> None:
+    """Add those of a client's searchable memories that meet a condition."""
     db.execute(
         "SELECT id, embedding, created_at, memory_type, pinned, expires_at FROM memories"
-        f" WHERE {where} AND +client = ? AND {_SHOWN}",
+        f" WHERE {where} AND {OWN_AND_SHOWN}",
         (*values, client),
     )
     add_rows(index, db)

@@ -1,6 +1,7 @@
 """Searches one client's memories."""
 
 import math
+from collections.abc import Callable
 from functools import partial
 from sqlite3 import Cursor
 from types import EllipsisType
@@ -28,6 +29,7 @@ from ebbing.store.due import CAN_GO_COLD
 from ebbing.store.exploring import logged_hits
 from ebbing.store.mirror import Mirrors
 from ebbing.store.records import DAY, StoreHit, StoreHits
+from ebbing.store.scanning import Scan
 
 Actor = str | EllipsisType | None
 
@@ -99,7 +101,7 @@ class Searcher:
         client, now = query.client, query.now
 
         def search(db: Cursor) -> SearchResult:
-            keywords = _keywords(db, query)
+            keywords, topic = _keywords(db, query), self._topic(db, query)
             hits, rows = None, list[_Row]()
 
             def make_hits(best: Ranking, decay: Decay, weights: Floats | None) -> StoreHits:
@@ -107,23 +109,32 @@ class Searcher:
                 return _plain_hits(best, rows, now, decay, weights)
 
             if log is not None and query.k and not query.extras:
-                rank = partial(self._rank, db, query, memory_types=memory_types)
+                rank = partial(topic.search, memory_types=memory_types)
                 hits = logged_hits(
-                    db, log, rank, make_hits, client=client, k=query.k, now=now, keywords=keywords
+                    db,
+                    log,
+                    rank,
+                    make_hits,
+                    client=client,
+                    k=query.k,
+                    now=now,
+                    keywords=keywords,
                 )
             elif not query.extras:
-                ranking = self._rank(db, query, k=query.k, memory_types=memory_types, **keywords)
+                ranking = topic.search(k=query.k, memory_types=memory_types, **keywords)
                 rows = _read_rows(db, query, ranking.ids.tolist(), actor)
                 # A rating only lowers a score, so it matters only to a memory among the best k.
                 if not _any_is_rated_down(db, rows):
                     hits = _plain_hits(ranking, rows, now, keywords["decay"])
             if hits is None:
-                candidates = self._candidates(db, query, keywords | {"log": log})
+                candidates = Candidates(
+                    db, client, topic, keywords | query.extras | {"log": log}
+                )
                 hits = _ranked_hits(candidates, query.k, memory_types)
-                if actor is None or "as_of" in query.extras:
-                    return SearchResult(hits, [], extends_trail=False)
-                ids = records.column_by_address(db, client, [hit.key for hit in hits], "id")
-                rows = _read_rows(db, query, list(ids.values()), actor)
+                rows = []
+                if actor is not None and "as_of" not in query.extras:
+                    ids = records.column_by_address(db, client, [hit.key for hit in hits], "id")
+                    rows = _read_rows(db, query, list(ids.values()), actor)
 
             if (day := now / 1e6 // DAY) != self._day:
                 self._day, self._trailed = day, set()
@@ -136,8 +147,8 @@ class Searcher:
 
     def briefing(self, query: Query, completed_days: float) -> Briefing:
         def read(db: Cursor) -> Briefing:
-            has_topic = query.embedding is not None
-            candidates = self._candidates(db, query, _keywords(db, query), has_topic=has_topic)
+            topic = None if query.embedding is None else self._topic(db, query)
+            candidates = Candidates(db, query.client, topic, _keywords(db, query) | query.extras)
             return brief(db, query.client, candidates, query.k, completed_days)
 
         return call_with_lock(self._connections.search_lock, self._connections.read, read)
@@ -149,11 +160,11 @@ class Searcher:
     def close(self) -> None:
         call_with_lock(self._connections.search_lock, self._mirrors.clear)
 
-    def _candidates(
-        self, db: Cursor, query: Query, keywords: Any, *, has_topic: bool = True
-    ) -> Candidates:
-        topic = Topic(query.embedding, partial(self._rank, db, query)) if has_topic else None
-        return Candidates(db, query.client, topic, keywords | query.extras)
+    def _topic(self, db: Cursor, query: Query) -> Topic:
+        search: Callable[..., Ranking] = partial(self._rank, db, query)
+        if extent := self._mirrors.turn_to_scan(db, query.client):
+            search = Scan(db, extent, query.embedding, search).search
+        return Topic(query.embedding, search)
 
     def _rank(self, db: Cursor, query: Query, **options: Any) -> Ranking:
         client, embedding = query.client, query.embedding
@@ -167,7 +178,7 @@ class Searcher:
                 self._mirrors.put_back(client, mirror)
 
 
-def _keywords(db: Cursor, query: Query) -> dict[str, Any]:
+def _keywords(db: Cursor, query: Query) -> Any:
     own = {"now": as_datetime(query.now), "decay": clients.decay_table(db, query.client)}
     return own | query.keywords
 

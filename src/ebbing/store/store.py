@@ -64,8 +64,9 @@ class Store:
     def open(cls, path: str | PathLike[str], *, max_index_bytes: int = 2**30) -> Self:
         """Open the store in a directory, making both if need be.
 
-        Searching loads a client's vectors into memory. Past `max_index_bytes`, those of the
-        clients that were searched longest ago are dropped, though never those of the last.
+        A client's second search loads its vectors into memory, as does the first if it has few.
+        Past `max_index_bytes`, those of the clients that were searched longest ago are dropped,
+        though never those of the last.
         """
         max_index_bytes = read_count(max_index_bytes, "max_index_bytes")
         directory = Path(path).expanduser().resolve()
