@@ -1,7 +1,8 @@
 """What a log adds to a search, counting the work that it does in the background."""
 
 from contextlib import ExitStack
-from functools import partial
+from functools import cache, partial
+from itertools import cycle
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -39,11 +40,12 @@ def bare_rerank(rows, _):
 
 
 def store_search(rows, folder):
-    (vectors, queries), (_, age, codes) = data.embeddings(rows, 384, 1), data.hits(rows)
+    (vectors, queries), (_, age, codes) = data.embeddings(rows, 384, 20), data.hits(rows)
     store = _resources.enter_context(Store.open(folder / "store"))
     keys, created = [f"key-{row}" for row in range(rows)], data.SECONDS - age * data.DAY
     store.write_many(keys, keys, vectors, memory_type=data.type_names(codes), now=created)
-    return partial(store.search, queries[0], now=data.NOW)
+    asked = cycle(queries)
+    return lambda log=None: store.search(next(asked), now=data.NOW, log=log)
 
 
 def retrieve_from_chroma(rows, _):
@@ -64,15 +66,36 @@ SIZES = [
 ]
 
 
+def new_folder():
+    return Path(_resources.enter_context(TemporaryDirectory()))
+
+
+@cache
+def warm_search(call, rows):
+    search = CALLS[call](rows, new_folder())
+    for _ in range(2):  # a store's second search builds its index
+        search()
+    return search
+
+
 @race(
-    "logged {call}, {rows:,}",
+    "logged {call}, {rows:,}, {state}",
     {UNLOGGED: 1 / 1.2},
-    cases=[{"call": call, "rows": rows} for call, rows in SIZES],
+    cases=[
+        {"call": call, "rows": rows, "state": state}
+        for call, rows in SIZES
+        for state in ("a log's first 10,000 searches", "later searches")
+    ],
+    rounds=10,  # few enough for a new log to keep every search
 )
-def test_logged_search(call, rows):
-    folder = Path(_resources.enter_context(TemporaryDirectory()))
-    search, log = CALLS[call](rows, folder), Log(folder / "log.sqlite3", explore=0.1, seed=0)
-    search()
+def test_logged_search(call, rows, state):
+    search, folder = warm_search(call, rows), new_folder()
+    log = Log(folder / "log.sqlite3", explore=0.1, seed=0)
+    if state == "later searches":
+        quick = bare_rerank(60, folder)
+        for _ in range(10_000):
+            quick(log=log)
+        log.flush()
 
     def searches(log):
         for _ in range(SEARCHES):

@@ -82,6 +82,39 @@ def check_chances(log, search_once, key=lambda hit: hit.item["id"], runs=600):
     return table
 
 
+@pytest.mark.parametrize("way", ["rerank", "store", "rated store"])
+def test_a_busy_log_keeps_every_explored_search_and_a_fair_sample_of_the_rest(
+    tmp_path, monkeypatch, way
+):
+    monkeypatch.setattr("ebbing.backtest.log._SEARCHES_KEPT_IN_FULL", 20)
+    log, runs, explored = Log(tmp_path / "log", explore=0.3, seed=0), 1500, 0
+    with Store.open(tmp_path / "store") as store:
+        for hit in THREE:
+            vector = [hit["similarity"], np.sqrt(1 - hit["similarity"] ** 2)]
+            store.write(hit["id"], "", vector, now=hit["created_at"])
+        if way == "rated store":  # the index alone cannot answer then
+            store.feedback("new", "not_helpful")
+            store.feedback("old", "not_helpful")
+        for _ in range(runs):
+            if way == "rerank":
+                shown = ids(hits := search(log))
+            else:
+                hits = store.search([1, 0], k=1, now=NOW, decay=FACT, actor=None, log=log)
+                shown = [hit.key for hit in hits]
+            assert hits.explored or shown == ["new"]
+            assert len(hits.search_id) == 16
+            log.needed(hits, shown)
+            explored += hits.explored
+    read = log.read()
+    assert explored / runs == pytest.approx(0.3, abs=0.04)
+    assert (read.searches - explored) / runs == pytest.approx(0.1, abs=0.03)
+    assert read.unmatched == 0
+    # Each hit was needed whenever it was shown, so its weights must add up to one for each search.
+    table = pd.DataFrame(read.hits).query("similarity > 0.5")
+    weights = (table["needed"] / table["chance"]).groupby(table["similarity"]).mean()
+    assert weights.tolist() == pytest.approx([1, 1], abs=0.12)
+
+
 def test_the_table_of_one_search(tmp_path):
     log = Log(tmp_path / "log", explore=0.3, seed=0)
     hits = search(log)

@@ -19,6 +19,10 @@ from ebbing.ranking.search_log import Draw, LoggedSearch, SearchLog
 
 _LEAST_BYTES = 100_000
 _ID_DIGITS = 16
+# Explored searches are the scarce ones. So once a `Log` has kept this many searches, it keeps only
+# some of the unexplored: this share of all searches, or as many as each other decay gets.
+_SEARCHES_KEPT_IN_FULL = 10_000
+_LEAST_UNEXPLORED_SHARE = 0.05
 _NEVER_EXPLORED = Draw(explore=0.0, is_explored=False, decay=None)
 
 # Apart from the `random` module's own, which a program may seed alike in every process.
@@ -60,12 +64,12 @@ class Log(SearchLog):
         self._path = Path(path).expanduser().resolve()
         if self._path.is_dir() or not self._path.parent.is_dir():
             raise ValueError(f"path is {self._path}; it must name a file in a folder that exists")
-        share = read_number(explore, "explore", FRACTION)
-        self._unexplored = Draw(share, is_explored=False, decay=None)
+        self._explore = read_number(explore, "explore", FRACTION)
+        self._keep(1.0)
         self._seed = None if seed is None else read_count(seed, "seed")
         self._random = _RANDOM if seed is None else Random(self._seed)
         self._writer = Writer(self._path, read_count(max_bytes, "max_bytes", least=_LEAST_BYTES))
-        self._has_searched = False
+        self._searches_kept = 0
 
     def needed(self, hits: Any, ids: Any) -> None:
         """Note which of a search's hits were needed: those that were cited or rated helpful.
@@ -83,7 +87,7 @@ class Log(SearchLog):
             return
         writer = self._writer
         writer.needs.extend([(search_id, each) for each in memories or [log_format.NO_MEMORY]])
-        if not self._has_searched:  # a worker that only takes ratings is often killed when done
+        if not self._searches_kept:  # a worker that only takes ratings is often killed when done
             writer.flush(wait=0)
         if not writer.is_started:
             writer.start()
@@ -102,33 +106,45 @@ class Log(SearchLog):
         return logged_hits(batches, str(self._path))
 
     def __repr__(self) -> str:
-        return f"Log({str(self._path)!r}, explore={self._unexplored.explore})"
+        return f"Log({str(self._path)!r}, explore={self._explore})"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        explore, max_bytes = self._unexplored.explore, self._writer.max_bytes
+        explore, max_bytes = self._explore, self._writer.max_bytes
         return partial(Log, explore=explore, max_bytes=max_bytes, seed=self._seed), (self._path,)
 
-    def draw(self, served: Decay) -> Draw:
+    def draw(self, served: Decay) -> Draw | None:
         """:meta private:"""
         if self._writer.is_failing:  # exploring would cost recall and teach nothing
             return _NEVER_EXPLORED
-        if self._random.random() >= self._unexplored.explore:
-            return self._unexplored
+        if (number := self._random.random()) >= self._explore:
+            return self._unexplored if number < self._kept_share else None
         decay = self._random.choice(log_format.other_decays(served))
         return Draw(self._unexplored.explore, is_explored=True, decay=decay)
 
-    def add(self, search: LoggedSearch) -> str:
+    def add(self, search: LoggedSearch | None) -> str:
         """:meta private:"""
         number, writer = _RANDOM.getrandbits(4 * _ID_DIGITS), self._writer
-        writer.searches.append((number, search))
-        if not writer.is_started:
-            writer.start()
-        self._has_searched = True
+        if search is not None:
+            writer.searches.append((number, search))
+            if not writer.is_started:
+                writer.start()
+            self._searches_kept += 1
+            if self._searches_kept >= _SEARCHES_KEPT_IN_FULL and self._kept_share == 1:
+                unexplored = max(self._explore / len(log_format.EXPLORED), _LEAST_UNEXPLORED_SHARE)
+                self._keep(min(self._explore + unexplored, 1.0))
         return number.to_bytes(_ID_DIGITS // 2).hex()
 
     def pass_over(self, reason: str) -> None:
         """:meta private:"""
         self._writer.warn(f"some searches are neither logged nor explored, since {reason}")
+
+    def _keep(self, share: float) -> None:
+        """Keep this share of searches, with every explored one among them.
+
+        To a backtest they are a random sample of the searches, in which more of them explored.
+        """
+        self._kept_share = share
+        self._unexplored = Draw(self._explore / share, is_explored=False, decay=None)
 
 
 def _read_search_id(hits: Any) -> int | None:

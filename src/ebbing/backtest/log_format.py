@@ -24,7 +24,7 @@ VERSION = 1
 _APPLICATION_ID = int.from_bytes(b"EbbL")
 # No decay shows the old hits that a served curve hides. The gentle curve shows what is fairly new
 # and close. The steep one has no floor, so it favours the newer of two hits at any age.
-_EXPLORED = (None, Exponential(30, floor=0.7), PowerLaw(14, exponent=1, floor=0))
+EXPLORED = (None, Exponential(30, floor=0.7), PowerLaw(14, exponent=1, floor=0))
 
 SEARCH = np.dtype(
     [
@@ -65,7 +65,7 @@ class Batch(NamedTuple):
 
 def other_decays(served: Decay) -> list[Decay]:
     """Return the decays among which an exploring search chooses evenly."""
-    return [decay for decay in _EXPLORED if decay != served]
+    return [decay for decay in EXPLORED if decay != served]
 
 
 def hashes(ids: Iterable[Any]) -> list[int]:

@@ -56,6 +56,8 @@ def log_search(
         return None, best, scoring
     if not len(similarity):
         return None, best, scoring
+    if (draw := log.draw(options.decay)) is None:
+        return log.add(None), best, scoring
     closest = 0 if scoring.is_best_first else int(similarity.argmax())
     try:
         ids, types, owner = _identities(table, scoring, closest)
@@ -70,7 +72,6 @@ def log_search(
     standing, weight = scoring.judged.standing, scoring.weight
     if weight is not None and options.decay is None:  # weights need a baseline too
         baseline = scoring.baseline
-    draw = log.draw(options.decay)
     if draw.is_explored:
         if baseline is None:
             baseline = baseline_of_scores(np.sort(similarity)[::-1])

@@ -32,9 +32,9 @@ class LoggedSearch(NamedTuple):
 
 
 class Draw(NamedTuple):
-    """Which decay a search is to rank by."""
+    """Which decay a search is to rank by, if the log keeps it."""
 
-    explore: float  # the chance of exploring that it had
+    explore: float  # the chance of exploring that it had, given that it is kept
     is_explored: bool
     decay: Decay  # if it is explored
 
@@ -42,17 +42,33 @@ class Draw(NamedTuple):
 class SearchLog:
     """The side of a log that searches use. No method raises or waits."""
 
-    def draw(self, served: Decay) -> Draw:
-        """Choose whether a search explores."""
+    def draw(self, served: Decay) -> Draw | None:
+        """Choose, once for each search, whether it explores. None leaves it out of the log."""
         raise NotImplementedError
 
-    def add(self, search: LoggedSearch) -> str:
-        """Keep a search, and return its new id."""
+    def add(self, search: LoggedSearch | None) -> str:
+        """Keep a search, and return its new id. One that `draw` left out is given as None."""
         raise NotImplementedError
 
     def pass_over(self, reason: str) -> None:
         """Warn, once for each reason, that some searches are served as if there were no log."""
         raise NotImplementedError
+
+
+class Drawn(SearchLog):
+    """A log for one search, whose draw has been made already."""
+
+    def __init__(self, log: SearchLog, draw: Draw) -> None:
+        self._log, self._draw = log, draw
+
+    def draw(self, served: Decay) -> Draw:
+        return self._draw
+
+    def add(self, search: LoggedSearch | None) -> str:
+        return self._log.add(search)
+
+    def pass_over(self, reason: str) -> None:
+        self._log.pass_over(reason)
 
 
 def read_log(log: object) -> SearchLog:

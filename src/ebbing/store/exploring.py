@@ -13,7 +13,7 @@ from ebbing.ranking.options import FOCUS
 from ebbing.ranking.policy import Decay, policy_of
 from ebbing.ranking.retrieve import first_depth
 from ebbing.ranking.scoring import take
-from ebbing.ranking.search_log import LoggedSearch, SearchLog
+from ebbing.ranking.search_log import Drawn, LoggedSearch
 from ebbing.store import due
 from ebbing.store.candidates import rating_weight
 from ebbing.store.records import StoreHits, key_of
@@ -27,7 +27,7 @@ _MARKED = f"""SELECT hit.key, address, pinned, salience FROM {_CANDIDATES}
 
 def logged_hits(
     db: Cursor,
-    log: SearchLog,
+    log: Drawn,
     search: Callable[..., Ranking],
     make_hits: Callable[[Ranking, Decay, Floats | None], StoreHits],
     *,

@@ -18,7 +18,7 @@ from ebbing.ranking.options import DEFAULT_COLUMNS
 from ebbing.ranking.policy import Decay
 from ebbing.ranking.rerank import Reranked, rank_table, rerank
 from ebbing.ranking.retrieve import first_depth
-from ebbing.ranking.search_log import SearchLog
+from ebbing.ranking.search_log import Drawn, SearchLog
 from ebbing.retention.feedback import SALIENCE_MIN
 from ebbing.store import clients, due, records
 from ebbing.store._connections import Connections, call_with_lock
@@ -108,11 +108,17 @@ class Searcher:
                 rows.extend(_read_rows(db, query, best.ids.tolist(), actor))
                 return _plain_hits(best, rows, now, decay, weights)
 
+            # The draw comes first, so that a search that the log leaves out does no work for it.
+            keeper, search_id = log, None
             if log is not None and query.k and not query.extras:
+                draw = log.draw(keywords["decay"])
+                keeper, search_id = (Drawn(log, draw), None) if draw else (None, log.add(None))
+
+            if isinstance(keeper, Drawn) and query.k:
                 rank = partial(topic.search, memory_types=memory_types)
                 hits = logged_hits(
                     db,
-                    log,
+                    keeper,
                     rank,
                     make_hits,
                     client=client,
@@ -128,13 +134,15 @@ class Searcher:
                     hits = _plain_hits(ranking, rows, now, keywords["decay"])
             if hits is None:
                 candidates = Candidates(
-                    db, client, topic, keywords | query.extras | {"log": log}
+                    db, client, topic, keywords | query.extras | {"log": keeper}
                 )
                 hits = _ranked_hits(candidates, query.k, memory_types)
                 rows = []
                 if actor is not None and "as_of" not in query.extras:
                     ids = records.column_by_address(db, client, [hit.key for hit in hits], "id")
                     rows = _read_rows(db, query, list(ids.values()), actor)
+            if search_id is not None:
+                hits.search_id = search_id
 
             if (day := now / 1e6 // DAY) != self._day:
                 self._day, self._trailed = day, set()
