@@ -64,7 +64,7 @@ def test_forget_client_takes_even_its_name_and_its_dimension(store, tmp_path):
 @pytest.mark.parametrize("how", ["forget", "purge"])
 def test_no_copy_stays_in_a_page_that_a_row_was_moved_from(store, tmp_path, how):
     """Rows that grow and shrink are moved about. `secure_delete` alone leaves some of these."""
-    rng, names = random.Random(1), [f"<{number}>" for number in range(3000)]
+    rng, names = random.Random(1), [f"<{number:04}>" for number in range(3000)]
     store.params = AT_ONCE
     for some in (names, *[rng.sample(names, 1000) for _ in range(3)]):
         words = [name + "x" * rng.randrange(600) for name in some]
@@ -77,7 +77,7 @@ def test_no_copy_stays_in_a_page_that_a_row_was_moved_from(store, tmp_path, how)
         store.write_many(kept, kept, [[1, 0]] * len(kept))
         for _ in range(2):
             store.run_forget_sweep(apply=True, max_evict_fraction=1, idle_days=None)
-    assert set(re.findall(r"<\d{1,4}>", on_disk(tmp_path).decode("latin-1"))) == set(kept)
+    assert set(re.findall(r"<\d{4}>", on_disk(tmp_path).decode("latin-1"))) == set(kept)
     assert query(tmp_path, "PRAGMA integrity_check") == [("ok",)]
 
 
