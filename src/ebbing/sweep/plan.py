@@ -38,8 +38,8 @@ class SweepPlan:
         Rows left alone while applying: they had changed or were locked, or others depend on them.
     braked : bool
         Whether the sweep's brake is on, which stays so until it is released.
-    idle_owners : int
-        How many owners' clocks stand still, because they have no recent access.
+    owners, idle_owners : int
+        How many owners there are, and how many have no recent access, so that their clocks stand.
     applied : bool
     now : datetime
     """
@@ -52,6 +52,7 @@ class SweepPlan:
         self.now = as_datetime(self._options.now)
         self.applied = applied
         self.braked = judgement.brakes.is_braked
+        self.owners = judgement.brakes.owner_count
         self.idle_owners = judgement.brakes.idle_owners
         self.evict = ledger.ids(groups.EVICTED)
         self.purge = ledger.ids(groups.PURGED)
@@ -93,6 +94,7 @@ class SweepPlan:
             "now": self.now.isoformat(),
             "applied": self.applied,
             "braked": self.braked,
+            "owners": self.owners,
             "idle_owners": self.idle_owners,
             "counts": self.counts,
             "holds": [hold._asdict() for hold in self.holds],
