@@ -19,7 +19,7 @@ def offered_time(value: Any) -> date | None:
         return None
     try:
         result = convert(value)
-    except (ValueError, OverflowError, TypeError):
+    except Exception:  # noqa: BLE001 - each library has its own error for a time out of range
         return None
     return result if isinstance(result, date) else None
 
