@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 
 from ebbing.cli import main
-from tests.sql.tables import Database, row
+from ebbing.testing.rows import row
+from tests.sql.tables import Database
 
 pytestmark = pytest.mark.one_level
 

@@ -12,7 +12,8 @@ import pytest
 from ebbing import kernels
 from ebbing.cli import main
 from ebbing.store import Store
-from tests.sql.tables import Database, ago, row, tombstone
+from ebbing.testing.rows import ago, row, tombstone
+from tests.sql.tables import Database
 
 pytestmark = pytest.mark.one_level
 

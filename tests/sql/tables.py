@@ -1,23 +1,8 @@
 """A real table of memories, on either database."""
 
 import re
-from datetime import UTC, datetime, timedelta
 
 import sqlalchemy as sa
-
-START = datetime.now(UTC).replace(microsecond=0)
-
-
-def ago(days):
-    return START - timedelta(days=days)
-
-
-def row(id, days_old=100, **fields):
-    return {"id": id, "updated_at": ago(days_old), "tier": "episodic"} | fields
-
-
-def tombstone(id, **fields):
-    return row(id, evicted_at=ago(40), **fields)
 
 
 class Database:

@@ -5,7 +5,7 @@ import pytest
 import sqlalchemy as sa
 
 from ebbing import Columns, days_since, sql
-from tests.sql.tables import START, ago, row, tombstone
+from ebbing.testing.rows import START, ago, row, tombstone
 from tests.sql.test_json import JsonPlace
 from tests.sql.test_sweep import TIME_FORMS
 from tests.sweep.accesses import AccessBehaviour

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from sqlalchemy.ext.asyncio import AsyncSession, create_async_engine
 
 from ebbing import Columns, sql
-from tests.sql.tables import ago, row, tombstone
+from ebbing.testing.rows import ago, row, tombstone
 from tests.sql.test_accesses import counts
 from tests.sql.test_json import JsonPlace, inside
 

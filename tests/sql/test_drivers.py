@@ -16,7 +16,7 @@ from sqlalchemy.ext.asyncio import create_async_engine
 
 from ebbing import Columns, sql
 from ebbing.sql.database import engine_for
-from tests.sql.tables import ago, row, tombstone
+from ebbing.testing.rows import ago, row, tombstone
 from tests.sql.test_json import JsonPlace, inside
 
 pytestmark = pytest.mark.one_level

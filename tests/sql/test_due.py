@@ -7,7 +7,7 @@ import pytest
 
 import ebbing
 from ebbing import Columns, sql
-from tests.sql.tables import START, ago, row
+from ebbing.testing.rows import START, ago, row
 from tests.sql.test_drivers import url_for
 from tests.sql.test_sweep import TIME_FORMS
 

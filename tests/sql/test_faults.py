@@ -14,7 +14,7 @@ import sqlalchemy as sa
 
 from ebbing import sql
 from ebbing.sweep import apply
-from tests.sql.tables import START, ago, row, tombstone
+from ebbing.testing.rows import START, ago, row, tombstone
 
 pytestmark = pytest.mark.one_level
 

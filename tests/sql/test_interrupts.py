@@ -6,8 +6,8 @@ import pytest
 import sqlalchemy as sa
 
 from ebbing import sql, sweep
+from ebbing.testing.rows import row, tombstone
 from tests.interrupts import at_every_line
-from tests.sql.tables import row, tombstone
 
 pytestmark = pytest.mark.one_level
 

@@ -18,7 +18,8 @@ from langgraph.store.sqlite import SqliteStore
 
 import ebbing
 from ebbing import Columns, days_since, sql
-from tests.sql.tables import START, Database, ago, row, tombstone
+from ebbing.testing.rows import START, ago, row, tombstone
+from tests.sql.tables import Database
 from tests.sweep.test_backends import SweepBehaviour
 
 pytestmark = pytest.mark.one_level

@@ -7,7 +7,7 @@ import pytest
 import sqlalchemy as sa
 
 from ebbing import Columns, sql
-from tests.sql.tables import ago
+from ebbing.testing.rows import ago
 
 pytestmark = pytest.mark.one_level
 

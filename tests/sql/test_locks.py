@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 from ebbing import sql
 from ebbing.sql import writing
-from tests.sql.tables import row, tombstone
+from ebbing.testing.rows import row, tombstone
 
 pytestmark = [pytest.mark.one_level, pytest.mark.parametrize("db", ["postgresql"], indirect=True)]
 

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 import ebbing
 from ebbing import Columns, sql
-from tests.sql.tables import START, ago, row, tombstone
+from ebbing.testing.rows import START, ago, row, tombstone
 
 pytestmark = pytest.mark.one_level
 

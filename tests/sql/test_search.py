@@ -10,7 +10,8 @@ import sqlalchemy as sa
 
 import ebbing
 from ebbing import Columns, sql
-from tests.sql.tables import START, Database, ago, row
+from ebbing.testing.rows import START, ago, row
+from tests.sql.tables import Database
 from tests.sql.test_awaited import engine_of
 from tests.sql.test_drivers import url_for
 from tests.sql.test_table import statements_of

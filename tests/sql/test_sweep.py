@@ -10,7 +10,7 @@ import ebbing
 from ebbing import Columns, sql
 from ebbing.sql import target
 from ebbing.sweep import apply, ledger
-from tests.sql.tables import START, ago, row, tombstone
+from ebbing.testing.rows import START, ago, row, tombstone
 
 pytestmark = pytest.mark.one_level
 

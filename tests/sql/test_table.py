@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from sqlalchemy.orm import Session
 
 from ebbing import Columns, sql
-from tests.sql.tables import START, ago, row, tombstone
+from ebbing.testing.rows import START, ago, row, tombstone
 from tests.sql.test_accesses import counts
 from tests.sql.test_drivers import on_postgresql, url_for
 from tests.sql.test_sweep import TIME_FORMS

@@ -4,7 +4,7 @@ import pytest
 import sqlalchemy as sa
 
 from ebbing import Columns, sql
-from tests.sql.tables import ago, row
+from ebbing.testing.rows import ago, row
 
 pytestmark = pytest.mark.one_level
 

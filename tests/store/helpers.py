@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ebbing import DecayParams
 from ebbing.store.schema import FILE_NAME
-from tests.sql.tables import START
+from ebbing.testing.rows import START
 
 AT_ONCE = DecayParams(hard_delete_after_days=0)
 VERSION_1 = Path(__file__).with_name("version_1.sqlite3")

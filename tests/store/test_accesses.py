@@ -6,7 +6,7 @@ from datetime import timedelta
 import pytest
 
 from ebbing.store import Store
-from tests.sql.tables import START, ago
+from ebbing.testing.rows import START, ago
 from tests.store.helpers import keys, open_read_only
 
 pytestmark = pytest.mark.one_level

@@ -5,7 +5,7 @@ import pickle
 import numpy as np
 import pytest
 
-from tests.sql.tables import START, ago
+from ebbing.testing.rows import START, ago
 
 DIM = 256
 

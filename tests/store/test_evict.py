@@ -10,7 +10,7 @@ import pytest
 
 from ebbing import DecayParams
 from ebbing.store import Store
-from tests.sql.tables import START, ago
+from ebbing.testing.rows import START, ago
 from tests.store.helpers import AT_ONCE, keys, query
 
 pytestmark = pytest.mark.one_level

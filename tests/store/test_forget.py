@@ -7,7 +7,7 @@ import struct
 import pytest
 
 from ebbing.store import Store, erasing
-from tests.sql.tables import ago
+from ebbing.testing.rows import ago
 from tests.store.helpers import AT_ONCE, keys, on_disk, query, texts
 
 pytestmark = pytest.mark.one_level

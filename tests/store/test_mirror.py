@@ -12,7 +12,7 @@ import pytest
 from ebbing import Index
 from ebbing.store import Store
 from ebbing.store.schema import FILE_NAME
-from tests.sql.tables import ago
+from ebbing.testing.rows import ago
 from tests.store.helpers import VERSION_1, connect, keys, query
 
 pytestmark = pytest.mark.one_level

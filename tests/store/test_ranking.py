@@ -7,7 +7,7 @@ import pytest
 
 import ebbing
 from ebbing import Blend, Columns, DecayTable
-from tests.sql.tables import START, ago
+from ebbing.testing.rows import START, ago
 from tests.store.helpers import keys, query
 
 pytestmark = pytest.mark.one_level

@@ -7,7 +7,7 @@ import pytest
 
 from ebbing import Columns, DecayParams, DecayTable, SweepBraked, rerank
 from ebbing.store import Store
-from tests.sql.tables import START, ago
+from ebbing.testing.rows import START, ago
 from tests.store.helpers import AT_ONCE, keys, on_disk, query, texts
 
 

@@ -8,8 +8,8 @@ from qdrant_client import QdrantClient, models
 
 from ebbing import Columns
 from ebbing.integrations import chroma, qdrant
+from ebbing.testing.rows import ago, row
 from tests.integrations.stores.places import COSINES, DIM, QUERY, VECTORS, ChromaPlace
-from tests.sql.tables import ago, row
 
 pytestmark = pytest.mark.one_level
 

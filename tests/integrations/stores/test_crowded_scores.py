@@ -19,8 +19,8 @@ from ebbing.integrations._rerank_fields import RerankFields
 from ebbing.integrations.langchain import DecayRetriever
 from ebbing.integrations.llamaindex import DecayPostprocessor
 from ebbing.ranking.options import Keywords, Options
+from ebbing.testing.rows import ago, row
 from tests.integrations.stores import places
-from tests.sql.tables import ago, row
 
 pytestmark = pytest.mark.one_level
 

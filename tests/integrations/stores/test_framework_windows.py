@@ -7,8 +7,8 @@ import pytest
 from langgraph.store.base import PutOp
 
 from ebbing import Columns
+from ebbing.testing.rows import ago, row
 from tests.integrations.stores.places import COSINES, NAMESPACE
-from tests.sql.tables import ago, row
 
 pytestmark = pytest.mark.one_level
 

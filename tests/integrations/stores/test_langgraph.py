@@ -16,9 +16,9 @@ from langmem import create_manage_memory_tool, create_search_memory_tool
 import ebbing
 from ebbing import Columns
 from ebbing.integrations.langgraph import DecayStore
+from ebbing.testing.rows import ago, row, tombstone
 from tests.integrations.stores import places
 from tests.integrations.stores.places import COSINES, NAMESPACE
-from tests.sql.tables import ago, row, tombstone
 
 pytestmark = pytest.mark.one_level
 

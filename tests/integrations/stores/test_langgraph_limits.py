@@ -11,10 +11,10 @@ from langgraph.store.memory import InMemoryStore
 from langgraph.store.postgres import PostgresStore
 
 from ebbing.integrations.langgraph import DecayStore
+from ebbing.testing.rows import ago, row, tombstone
 from tests.integrations.stores import places
 from tests.integrations.stores.places import COSINES, NAMESPACE
 from tests.integrations.stores.test_langgraph import EPISODE, keys, on
-from tests.sql.tables import ago, row, tombstone
 
 pytestmark = pytest.mark.one_level
 

@@ -10,9 +10,9 @@ from mem0 import Memory
 import ebbing
 from ebbing import Columns
 from ebbing.integrations.mem0 import DecayMemory
+from ebbing.testing.rows import ago, row, tombstone
 from tests.integrations.stores import places
 from tests.integrations.stores.places import COSINES, VECTORS
-from tests.sql.tables import ago, row, tombstone
 
 pytestmark = pytest.mark.one_level
 

@@ -14,9 +14,9 @@ from mem0.memory import main
 from psycopg_pool import ConnectionPool
 
 from ebbing.integrations.mem0 import DecayMemory
+from ebbing.testing.rows import row, tombstone
 from tests.integrations.stores.places import COSINES, VECTORS
 from tests.integrations.stores.test_mem0 import ADA, OLD, add, texts
-from tests.sql.tables import row, tombstone
 
 pytestmark = pytest.mark.one_level
 

@@ -10,9 +10,9 @@ from qdrant_client import AsyncQdrantClient, models
 
 from ebbing import Columns
 from ebbing.integrations.qdrant import DecayCollection, _conditions
+from ebbing.testing.rows import START, ago, row, tombstone
 from tests.integrations.stores.hosted_qdrant import CLOUD, HostedQdrant, Refused
 from tests.integrations.stores.places import COSINES, DIM, QUERY, VECTORS, QdrantPlace
-from tests.sql.tables import START, ago, row, tombstone
 
 pytestmark = pytest.mark.one_level
 

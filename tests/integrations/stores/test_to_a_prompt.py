@@ -19,10 +19,10 @@ from ebbing import Columns
 from ebbing.integrations import qdrant
 from ebbing.integrations.langchain import DecayRetriever
 from ebbing.integrations.llamaindex import DecayPostprocessor
+from ebbing.testing.rows import ago, row
 from tests.integrations.stores import places
 from tests.integrations.stores.conftest import LANGGRAPH, MEM0
 from tests.integrations.stores.places import COSINES, NAMESPACE, QUERY, VECTORS
-from tests.sql.tables import ago, row
 
 pytestmark = pytest.mark.one_level
 
