@@ -1,6 +1,7 @@
 """A real table of memories, on either database."""
 
 import re
+from datetime import datetime
 
 import sqlalchemy as sa
 
