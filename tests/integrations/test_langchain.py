@@ -1,14 +1,20 @@
 import asyncio
 import copy
+import uuid
 
+import chromadb
 import numpy as np
 import pytest
+from langchain_chroma import Chroma
 from langchain_core.embeddings import DeterministicFakeEmbedding
 from langchain_core.vectorstores import InMemoryVectorStore
+from langchain_qdrant import QdrantVectorStore
+from qdrant_client import QdrantClient, models
 
 import ebbing
 from ebbing.integrations.langchain import DecayRetriever
 from tests.helpers import NOW
+from tests.integrations.test_chroma import Hosted
 
 pytestmark = pytest.mark.one_level
 
@@ -116,3 +122,55 @@ def test_a_field_may_be_absent_from_the_first_page(vectors):
     assert texts(retriever.invoke("q")) == truth(None, k=4)
     with pytest.raises(ValueError, match="no row has: created_at"):
         DecayRetriever(vectorstore=vectors, columns={"created_at": "at"}).invoke("q")
+
+
+class CountingEmbedding(DeterministicFakeEmbedding):
+    queries: list[str] = []  # noqa: RUF012
+
+    def embed_query(self, text):
+        self.queries.append(text)
+        return super().embed_query(text)
+
+
+class Delegating(InMemoryVectorStore):
+    """Searches through a store of its own, as `PGVectorStore` does."""
+
+    def __init__(self, embedding):
+        self.inner = InMemoryVectorStore(embedding)
+        self.embedding, self.store = embedding, self.inner.store
+
+    def similarity_search_with_score(self, query, k):
+        return self.inner.similarity_search_with_score(query, k)
+
+
+def on_chroma(model):
+    settings = chromadb.Settings(anonymized_telemetry=False)
+    space = {"hnsw:space": "cosine"}
+    client = chromadb.EphemeralClient(settings)
+    return Chroma(uuid.uuid4().hex, model, client=client, collection_metadata=space)
+
+
+def on_qdrant(model):
+    client = QdrantClient(":memory:")
+    client.create_collection("memories", models.VectorParams(size=8, distance="Cosine"))
+    return QdrantVectorStore(client, "memories", model)
+
+
+@pytest.mark.parametrize("make", [InMemoryVectorStore, Delegating, on_chroma, on_qdrant])
+def test_a_query_is_embedded_once_for_each_search(make):
+    model = CountingEmbedding(size=8)
+    store = make(model)
+    store.add_texts(TEXTS[:100], [{"created_at": "2001-01-01"}] * 100)
+    retriever = DecayRetriever(vectorstore=store, decay=SHARP, baseline=-1)
+    model.queries.clear()
+    assert len(retriever.invoke("q")) == len(asyncio.run(retriever.ainvoke("q"))) == 4
+    assert model.queries == ["q", "q"]
+    assert store.embeddings is model
+
+
+def test_it_keeps_within_chroma_cloud_s_quota():
+    store = on_chroma(EMBEDDING)
+    store.add_texts(TEXTS[:400], [{"created_at": "2001-01-01"}] * 400)
+    store._chroma_collection = hosted = Hosted(store._collection)
+    hits = DecayRetriever(vectorstore=store, decay=SHARP, baseline=-1).search("q")
+    assert (len(hits), hits.exact, hosted.refusals) == (4, False, 1)

@@ -1,5 +1,6 @@
 """A LangChain retriever that applies decay around any vector store."""
 
+from collections.abc import Callable
 from functools import partial
 from operator import attrgetter
 from typing import Annotated, Any
@@ -9,17 +10,19 @@ from ebbing.extras import needs
 with needs("langchain"):
     from langchain_core.documents import Document
     from langchain_core.retrievers import BaseRetriever
-    from langchain_core.runnables import run_in_executor
     from langchain_core.vectorstores import VectorStore
     from pydantic import AfterValidator, ConfigDict, Field
 
+from ebbing.backend.awaiting import in_thread, wait
 from ebbing.backend.search import AdapterSearch, k_or_default, with_search_id
 from ebbing.integrations._rerank_fields import RerankFields
+from ebbing.integrations.langchain._embedding import embedding_once
 from ebbing.integrations.langchain._stores import (
     check_store,
     distance_of,
     is_fused,
     search_arguments,
+    within_quota,
 )
 from ebbing.integrations.langchain._vectors import read_vectors
 from ebbing.ranking.fetched import Fetched, Rest
@@ -63,26 +66,25 @@ class DecayRetriever(BaseRetriever, RerankFields):
 
     def search(self, query: str, **kwargs: Any) -> Reranked:
         """Return hits whose items are the documents, with their scores, `exact` and `dropped`."""
-        search, given = self._start(kwargs)
-        store = self.vectorstore
-
-        def fetch(depth: int) -> Fetched:
-            arguments = search_arguments(store, given, depth, search.limit)
-            scored = store.similarity_search_with_score(query, **arguments)
-            return _fetched(scored, depth, search.keywords)
-
-        return search.run(fetch)
+        method = embedding_once(self.vectorstore).similarity_search_with_score
+        return self._search(method, query, kwargs)
 
     async def asearch(self, query: str, **kwargs: Any) -> Reranked:
         """As `search`, without blocking."""
+        method = embedding_once(self.vectorstore).asimilarity_search_with_score
+        return await in_thread(partial(self._search, method, query, kwargs))
+
+    def _search(self, method: Callable[..., Any], query: str, kwargs: dict[str, Any]) -> Reranked:
         search, given = self._start(kwargs)
-        store, hits = self.vectorstore, None
-        while hits is None:
-            arguments = search_arguments(store, given, search.depth, search.limit)
-            scored = await store.asimilarity_search_with_score(query, **arguments)
-            offer = partial(search.offer, _fetched(scored, search.depth, search.keywords))
-            hits = await run_in_executor(None, offer) if search.vectors.is_needed else offer()
-        return hits
+
+        def find(depth: int) -> Any:
+            arguments = search_arguments(self.vectorstore, given, depth, search.limit)
+            return wait(method, query, **arguments)
+
+        def fetch(depth: int) -> Fetched:
+            return _fetched(within_quota(self.vectorstore, find, depth), depth, search.keywords)
+
+        return search.run(fetch)
 
     def _get_relevant_documents(
         self, query: str, *, run_manager: Any, **kwargs: Any

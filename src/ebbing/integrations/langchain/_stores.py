@@ -76,6 +76,15 @@ def search_arguments(store: Any, given: dict[str, Any], depth: int, limit: int) 
     return arguments
 
 
+def within_quota(store: Any, find: Callable[[int], Any], depth: int) -> Any:
+    """Return ``find(depth)`` or, if Chroma Cloud refuses so many, as many as it allows."""
+    if (base := known_base(store.__class__)) is None or base.__name__ != "Chroma":
+        return find(depth)
+    from ebbing.integrations.chroma._quota import Quota  # needs chromadb
+
+    return Quota().ask(find, depth)[0]
+
+
 def _with_candidates(depth: int, custom_query: Any, body: Any, query: str | None) -> Any:
     if "num_candidates" in (knn := body.get("knn", {})):
         body = body | {"knn": knn | {"num_candidates": max(depth, knn["num_candidates"])}}
