@@ -34,6 +34,8 @@ from tests import postgres
 
 K, PAGE, QUERIES = 10, 5000, 20
 ADA = {"user_id": "ada"}
+# Searches are dated from here on, so that each can be a minute after the last and not in the future.
+START = datetime.now(UTC) - timedelta(days=30)
 DECAYS = {
     "untyped": ebbing.DecayTable(),
     "fact": data.TABLE.curves["fact"],
@@ -48,7 +50,7 @@ class Memories(Embeddings):
         self.vectors, self.queries = data.real_embeddings(rows, QUERIES)
         self.ids = [str(uuid.UUID(int=row)) for row in range(rows)]
         ages = np.random.default_rng(4).uniform(0, 730, rows)
-        times = [(datetime.now(UTC) - timedelta(days)).isoformat() for days in ages]
+        times = [(START - timedelta(days)).timestamp() for days in ages]
         self.payloads = [
             {"data": f"memory {row}", "tier": "episodic", "created_at": at, "updated_at": at} | ADA
             for row, at in enumerate(times)
@@ -75,29 +77,45 @@ class Memories(Embeddings):
 @dataclass
 class Filled:
     wrap: Callable[..., Any]  # makes the adapter
-    search: Callable[[Any, int], Any]  # is given the adapter and a query's number
+    search: Callable[..., Any]  # is given the adapter, a query's number and perhaps `now`
+    fetch: Callable[[int, int], "Page"]  # the bare store's best hits, by query and depth
+    record: Callable[[list[Any], float], Any]  # writes an access to some of a page's items
     method: Callable[[Any], tuple[Any, str]]  # gives an adapter's store, and its search's name
     rows_in: Callable[[Any], int]  # counts the rows in that method's result
     read: Callable[[], int]  # pages through the bare store, and counts its rows
 
-    def calls(self, adapter, query):
-        """Search, and return each call of the store that this took, with the rows that it gave."""
+    def rows_of_each_trip(self, adapter, query):
         owner, name = self.method(adapter)
-        method, calls = getattr(owner, name), []
+        method, rows = getattr(owner, name), []
 
         def noted(*arguments, **keywords):
             result = method(*arguments, **keywords)
-            calls.append(Call(partial(method, *arguments, **keywords), self.rows_in(result)))
+            rows.append(self.rows_in(result))
             return result
 
         with mock.patch.object(owner, name, noted):
             self.search(adapter, query)
-        return calls
+        return rows
 
 
-class Call(NamedTuple):
-    again: Callable[[], Any]
-    rows: int
+class Page(NamedTuple):
+    items: list[Any]
+    similarity: Any
+    created_at: list[float]
+
+
+def accessed(metadata, now):
+    return {"access_count": metadata.get("access_count", 0) + 1, "last_accessed_at": now}
+
+
+def record_in_chroma(collection, items, now):
+    ids, metadatas = zip(*items, strict=True)
+    collection.update(list(ids), metadatas=[accessed(each, now) for each in metadatas])
+
+
+def record_in_qdrant(client, name, items, now):
+    edits = [models.SetPayload(payload=accessed(each, now), points=[id]) for id, each in items]
+    client.batch_update_points(name, [models.SetPayloadOperation(set_payload=e) for e in edits])
 
 
 def by_offset(page):
@@ -126,10 +144,23 @@ def on_chroma(memories, resources):
     collection = client.create_collection("memories")
     for ids, vectors, payloads in memories.batches():
         collection.add(ids, vectors, payloads, [each["data"] for each in payloads])
+
+    def fetch(query, depth):
+        found = collection.query([memories.queries[query]], n_results=depth)
+        ids, metadatas, distances = (found[name][0] for name in ("ids", "metadatas", "distances"))
+        times = [each["created_at"] for each in metadatas]
+        return Page(list(zip(ids, metadatas, strict=True)), 1 - np.array(distances) / 2, times)
+
+    def query_as_on_a_server(adapter):
+        adapter._source.is_embedded = False  # only there is a call a round trip
+        return collection, "query"
+
     return Filled(
         wrap=partial(chroma.DecayCollection, collection),
-        search=lambda adapter, query: adapter.search(memories.queries[query], k=K),
-        method=lambda _: (collection, "query"),
+        search=lambda adapter, n, now=START: adapter.search(memories.queries[n], k=K, now=now),
+        fetch=fetch,
+        record=partial(record_in_chroma, collection),
+        method=query_as_on_a_server,
         rows_in=lambda result: len(result["ids"][0]),
         read=partial(read_chroma, collection),
     )
@@ -139,13 +170,27 @@ def on_qdrant(memories, _):
     client = QdrantClient(":memory:")
     client.create_collection("memories", models.VectorParams(size=384, distance="Cosine"))
     client.upload_collection("memories", memories.vectors, memories.payloads, memories.ids)
+
+    def fetch(query, depth):
+        points = client.query_points("memories", memories.queries[query], limit=depth).points
+        times = [point.payload["created_at"] for point in points]
+        return Page([(p.id, p.payload) for p in points], [p.score for p in points], times)
+
     return Filled(
         wrap=partial(qdrant.DecayCollection, client, "memories"),
-        search=lambda adapter, query: adapter.search(memories.queries[query], k=K),
+        search=lambda adapter, n, now=START: adapter.search(memories.queries[n], k=K, now=now),
+        fetch=fetch,
+        record=partial(record_in_qdrant, client, "memories"),
         method=lambda _: (client, "query_points"),
         rows_in=lambda result: len(result.points),
         read=partial(read_qdrant, client, "memories"),
     )
+
+
+def with_times_as_text(payload):
+    """mem0 keeps its own times so."""
+    text = datetime.fromtimestamp(payload["created_at"], UTC).isoformat()
+    return payload | {"created_at": text, "updated_at": text}
 
 
 def on_mem0(provider, memories, resources):
@@ -170,10 +215,27 @@ def on_mem0(provider, memories, resources):
     )
     store = memory.vector_store
     for ids, vectors, payloads in memories.batches():
-        store.insert(vectors.tolist(), payloads, ids)
+        store.insert(vectors.tolist(), list(map(with_times_as_text, payloads)), ids)
+
+    def fetch(query, depth):
+        found = memory.search(f"query {query}", filters=ADA, top_k=depth, threshold=0)["results"]
+        scores = np.array([each["score"] for each in found])
+        if provider == "chroma":  # mem0 gives 1 / (1 + distance)
+            scores = 1 - (1 / scores - 1) / 2
+        times = [datetime.fromisoformat(each["created_at"]).timestamp() for each in found]
+        return Page([(each["id"], each["metadata"]) for each in found], scores, times)
+
     return Filled(
         wrap=partial(mem0.DecayMemory, memory),
-        search=lambda adapter, query: adapter.search(f"query {query}", filters=ADA, top_k=K),
+        search=lambda adapter, n, now=START: adapter.search(
+            f"query {n}", filters=ADA, top_k=K, now=now
+        ),
+        fetch=fetch,
+        record=(
+            partial(record_in_chroma, store.collection)
+            if provider == "chroma"
+            else partial(record_in_qdrant, store.client, store.collection_name)
+        ),
         method=lambda adapter: (adapter, "_search_deep"),
         rows_in=lambda result: len(result[0]),
         read=lambda: (
@@ -187,9 +249,23 @@ def on_mem0(provider, memories, resources):
 def on_langgraph(store, memories):
     for ids, _, payloads in memories.batches():
         store.batch(list(map(partial(PutOp, ("memories",)), ids, payloads)))
+
+    def fetch(query, depth):
+        items = store.search((), query=f"query {query}", limit=depth, refresh_ttl=False)
+        return Page(items, [i.score for i in items], [i.value["created_at"] for i in items])
+
+    def record(items, now):
+        store.batch(
+            [PutOp(i.namespace, i.key, i.value | accessed(i.value, now), False) for i in items]
+        )
+
     return Filled(
         wrap=partial(langgraph.DecayStore, store),
-        search=lambda adapter, n: adapter.search((), query=f"query {n}", refresh_ttl=False),
+        search=lambda adapter, n, now=START: adapter.search(
+            (), query=f"query {n}", refresh_ttl=False, now=now
+        ),
+        fetch=fetch,
+        record=record,
         method=lambda adapter: (adapter._items, "search"),
         rows_in=len,
         read=lambda: by_offset(partial(store.search, (), refresh_ttl=False)),
@@ -219,6 +295,7 @@ def on_postgres(memories, resources):
     filled = on_langgraph(store, memories)
     store.conn.execute("CREATE INDEX ON store_vectors USING hnsw (embedding vector_cosine_ops)")
     store.conn.execute("VACUUM ANALYZE")
+    store.conn.execute("SET hnsw.iterative_scan = strict_order")  # else a bare search stops at 40
     return filled
 
 
@@ -244,9 +321,8 @@ def print_round_trips(rows=20_000):
             filled, cells = fill(memories, resources), []
             for decay in DECAYS.values():
                 adapter = filled.wrap(decay=decay, record=False)
-                calls = [call for n in range(QUERIES) for call in filled.calls(adapter, n)]
-                rows = sum(call.rows for call in calls)
-                cells.append(f"{len(calls) / QUERIES:.1f} trips, {rows / QUERIES:.0f} rows")
+                trips = [t for n in range(QUERIES) for t in filled.rows_of_each_trip(adapter, n)]
+                cells.append(f"{len(trips) / QUERIES:.1f} trips, {sum(trips) / QUERIES:.0f} rows")
         print(f"| {name} | {' | '.join(cells)} |", flush=True)
 
 
