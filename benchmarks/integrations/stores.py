@@ -34,7 +34,7 @@ from tests import postgres
 
 K, PAGE, QUERIES = 10, 5000, 20
 ADA = {"user_id": "ada"}
-# Searches are dated from here on, so that each can be a minute after the last and not in the future.
+# Searches are dated from here on, so that each can be a minute later and still in the past.
 START = datetime.now(UTC) - timedelta(days=30)
 DECAYS = {
     "untyped": ebbing.DecayTable(),
