@@ -190,6 +190,23 @@ def test_an_upsert_keeps_the_times_that_it_is_given_and_their_form():
     assert collection.get("1")["metadatas"][0]["updated_at"] == "2021-01-01T00:00:00Z"
 
 
+def test_each_hit_s_access_is_written_in_its_own_spelling_and_form():
+    collection = new_collection([1.5e9, 1.4e9, 1_500_000_000, "2020-01-01T00:00:00Z", 1.5e9])
+    collection.update(["1", "4"], metadatas=[{"access_count": 7}, {"Access_Count": 2}])
+    DecayCollection(collection).search(QUERY, now=1.6e9 + 0.5)
+    written = [
+        (each["last_accessed_at"], each.get("access_count"), each.get("Access_Count"))
+        for each in collection.get()["metadatas"]
+    ]
+    assert written == [
+        (1.6e9 + 0.5, 1, None),
+        (1.6e9 + 0.5, 8, None),
+        (1_600_000_000, 1, None),
+        ("2020-09-13T12:26:40Z", 1, None),
+        (1.6e9 + 0.5, None, 3),
+    ]
+
+
 def test_a_bad_upsert_writes_nothing():
     collection, ids = new_collection(), list(map(str, range(300)))
     with pytest.raises(ValueError, match="Unequal lengths"):

@@ -12,7 +12,7 @@ from ebbing.backend.metadata import (
     id_batches,
 )
 from ebbing.inputs.column import to_list
-from ebbing.inputs.documents import changes_for, value_of
+from ebbing.inputs.documents import Keys, changes_for, value_of
 from ebbing.inputs.fields import Columns
 from ebbing.inputs.stamps import time_for
 from ebbing.inputs.tables import Records, find_fields
@@ -24,6 +24,7 @@ _WRITTEN_FIELDS = ("access_count", "last_accessed_at")
 _READ_FIELDS = tuple(field for field in ACCESS_FIELDS if field != "id")
 # A memory that changes between being read and being written is tried this many times.
 _TRIES = 3
+_ZEROED = str.maketrans("123456789", "0" * 9)
 
 
 def due_hits(hits: list[Metadata], columns: Columns, now: float) -> list[int]:
@@ -96,14 +97,31 @@ def _edit(
 def _access_edits(
     memories: list[StoredMemory], columns: Columns, now: float, needs_tier: bool = False
 ) -> list[Edit]:
+    """Finding a memory's keys and its form of time is slow, so memories that are alike share it."""
+    paths = [columns.paths_to(field) for field in _READ_FIELDS]
+    is_flat = all(len(path) == 1 for each in paths for path in each)
+    by_layout: dict[object, tuple[dict[Keys, Any], list[Keys]]] = {}
     edits = []
     for access in _due([each.metadata for each in memories], columns, now, needs_tier):
         memory = memories[access.row["id"]]
-        values = {"last_accessed_at": time_for(now, memory.metadata, columns, "last_accessed_at")}
-        if columns.access_count is not None:
-            values["access_count"] = int(access.count_so_far) + 1
-        edits.append(Edit(memory, changes_for(memory.metadata, columns, values), {}))
+        metadata = memory.metadata
+        layout = _layout(metadata, access.row) if is_flat else access.row["id"]
+        if layout not in by_layout:
+            time = {"last_accessed_at": time_for(now, metadata, columns, "last_accessed_at")}
+            count = {} if columns.access_count is None else {"access_count": 0}
+            count_keys = list(changes_for(metadata, columns, count))
+            by_layout[layout] = changes_for(metadata, columns, time), count_keys
+        time_change, count_keys = by_layout[layout]
+        count_change = dict.fromkeys(count_keys, int(access.count_so_far) + 1)
+        edits.append(Edit(memory, time_change | count_change, {}))
     return edits
+
+
+def _layout(metadata: Metadata, row: Mapping[str, Any]) -> object:
+    """Return a memory's keys, and the form of each of its times."""
+    times = [row.get(field) for field in ("last_accessed_at", "updated_at", "created_at")]
+    forms = [time.translate(_ZEROED) if isinstance(time, str) else type(time) for time in times]
+    return frozenset(metadata), tuple(forms)
 
 
 def _due(documents: list[Metadata], columns: Columns, now: float, needs_tier: bool) -> list[Access]:
