@@ -117,6 +117,7 @@ def test_ids_of_every_type_share_a_sweep(collection):
 @pytest.mark.parametrize(
     ("created_at", "kind"),
     [(ago(100), datetime), (ago(100).isoformat(), str), (ago(100).timestamp(), float)],
+    ids=["date", "text", "number"],
 )
 def test_times_are_written_as_the_document_has_them(collection, created_at, kind):
     collection.insert_one(COLD | {"_id": 1, "created_at": created_at})

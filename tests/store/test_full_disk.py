@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from ebbing.store import Store, schema
-from tests.sql.tables import ago
+from ebbing.testing.rows import ago
 from tests.store.helpers import AT_ONCE, on_disk, query
 
 resource = pytest.importorskip("resource")

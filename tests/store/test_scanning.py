@@ -7,7 +7,7 @@ import pytest
 
 from ebbing import Blend, Exponential, Index
 from ebbing.store import Store, schema
-from tests.sql.tables import START, ago
+from ebbing.testing.rows import START, ago
 
 ROWS, DIM = 9000, 24
 NAMES = list(map(str, range(ROWS)))

@@ -271,6 +271,7 @@ class TestUpsert:
             ("integer", int(START.timestamp())),
             ("float", START.timestamp()),
         ],
+        ids=["datetime", "integer", "float"],
     )
     def test_a_new_time_suits_its_index(self, kind, expected):
         server = HostedQdrant(indexes={"created_at": kind})
