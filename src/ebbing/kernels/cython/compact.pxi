@@ -26,7 +26,7 @@ cdef extern from "nibbles.h" nogil:
         pass
     enum:
         WIDTH "EB_WIDTH"
-        QUERY_BATCH "EB_QUERIES"
+        BATCH_ROWS "EB_BATCH_ROWS"
     ByteSums no_sums "eb_zero"()
     ByteSums add_products "eb_dot"(ByteSums sums, const uint8_t* row, const int8_t* query)
     void write_totals "eb_totals"(ByteSums a, ByteSums b, ByteSums c, ByteSums d, int32_t* out)
@@ -40,6 +40,9 @@ cdef extern from *:
     # A row's byte is its number of steps plus 128. Unread, its low four bits count as 7.5.
     const double FINE_ZERO "128.0"
     const double COARSE_ZERO "120.5"
+
+cdef enum:
+    QUERY_BATCH = 4  # queries that share one unpacking of a row
 
 # The memory of a stored.RowArrays. An array that is None is NULL.
 cdef struct Arrays:
@@ -257,22 +260,24 @@ cdef inline void nibble_products(
     cdef ByteSums[QUERY_BATCH][4] sums
     cdef const uint8_t* rows[4]
     cdef const int32_t* listed = group.listed
-    cdef Py_ssize_t i, j, q, at, line, piece, first = group.first
+    cdef Py_ssize_t i, j, q, at, line, piece, turn, first = group.first
+    cdef Py_ssize_t together = 4 if query_count == 1 else BATCH_ROWS
     for i in range(0, GROUP if is_run else group.count, 4):
         for j in range(4):
             for q in range(query_count):
                 sums[q][j] = no_sums()
             rows[j] = nibbles + (first + i + j if is_run else listed[i + j]) * width
-        for line in range(0, width, 64):
-            for j in range(4 if is_run and query_count == 1 else 0):
-                prefetch(rows[j] + line + 2 * LOOK_AHEAD)
-            for piece in range(64 // WIDTH):
-                at = line + piece * WIDTH
-                for j in range(4):
-                    for q in range(query_count):
-                        sums[q][j] = add_products(
-                            sums[q][j], rows[j] + at, queries + 2 * q * width + line + at
-                        )
+        for turn in range(4 // together):
+            for line in range(0, width, 64):
+                for j in range(4 if is_run and query_count == 1 else 0):
+                    prefetch(rows[j] + line + 2 * LOOK_AHEAD)
+                for piece in range(64 // WIDTH):
+                    at = line + piece * WIDTH
+                    for j in range(turn * together, (turn + 1) * together):
+                        for q in range(query_count):
+                            sums[q][j] = add_products(
+                                sums[q][j], rows[j] + at, queries + 2 * q * width + line + at
+                            )
         for q in range(query_count):
             write_totals(sums[q][0], sums[q][1], sums[q][2], sums[q][3], out + q * GROUP + i)
 
@@ -280,9 +285,11 @@ cdef inline void nibble_products(
 cdef void products_with_one(
     const uint8_t* nibbles, Py_ssize_t width, const Group* group, const int8_t* query, int32_t* out
 ) noexcept nogil:
-    # With `is_run` as a constant, each call compiles to a loop that does not test it.
+    # Each call compiles to its own loop, which does not test the arguments that are constants.
     if group.listed != NULL:
         nibble_products(nibbles, width, group, False, query, 1, out)
+    elif width == 64:  # the query then stays in registers
+        nibble_products(nibbles, 64, group, True, query, 1, out)
     else:
         nibble_products(nibbles, width, group, True, query, 1, out)
 

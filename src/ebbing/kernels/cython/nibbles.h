@@ -10,11 +10,12 @@
 
 /* eb_sums holds partial sums of products of 4-bit numbers and signed bytes. eb_dot adds those of
  * EB_WIDTH bytes of a row: the low halves times query[0...], the high halves times query[64...].
- * eb_totals adds up each of four such sums. The registers hold four sums for each of EB_QUERIES. */
+ * eb_totals adds up each of four such sums. With four queries, the registers have room for
+ * EB_BATCH_ROWS rows at a time. */
 #if defined(__AVX512F__) || defined(__aarch64__)
-#define EB_QUERIES 4
+#define EB_BATCH_ROWS 4
 #else
-#define EB_QUERIES 2
+#define EB_BATCH_ROWS 1
 #endif
 
 #if defined(__x86_64__) || defined(_M_X64)
@@ -26,7 +27,7 @@ typedef __m512i eb_sums;
 #define EB_WHOLE(name) _mm512_##name##_si512
 #elif defined(__AVX2__)
 typedef __m256i eb_sums;
-#define EB_WIDTH 32
+#define EB_WIDTH 64
 #define EB_OP(name) _mm256_##name
 #define EB_WHOLE(name) _mm256_##name##_si256
 #else
@@ -39,18 +40,22 @@ typedef __m128i eb_sums;
 #define eb_zero EB_WHOLE(setzero)
 #define EB_LOAD(address) EB_WHOLE(loadu)((const eb_sums *)(address))
 
+#define EB_LOW(bytes) EB_WHOLE(and)(bytes, EB_OP(set1_epi8)(15))
+#define EB_HIGH(bytes) EB_LOW(EB_OP(srli_epi16)(bytes, 4))
+
 static inline eb_sums eb_dot(eb_sums sums, const uint8_t *row, const int8_t *query) {
     eb_sums bytes = EB_LOAD(row), first = EB_LOAD(query), second = EB_LOAD(query + 64);
-#if defined(__AVX2__)
-    eb_sums low = EB_WHOLE(and)(bytes, EB_OP(set1_epi8)(15));
-    eb_sums high = EB_WHOLE(and)(EB_OP(srli_epi16)(bytes, 4), EB_OP(set1_epi8)(15));
 #if defined(__AVX512F__)
-    return _mm512_dpbusd_epi32(_mm512_dpbusd_epi32(sums, low, first), high, second);
-#else
-    eb_sums pairs = _mm256_add_epi16(_mm256_maddubs_epi16(low, first),
-                                     _mm256_maddubs_epi16(high, second));
-    return _mm256_add_epi32(sums, _mm256_madd_epi16(pairs, _mm256_set1_epi16(1)));
-#endif
+    sums = _mm512_dpbusd_epi32(sums, EB_LOW(bytes), first);
+    return _mm512_dpbusd_epi32(sums, EB_HIGH(bytes), second);
+#elif defined(__AVX2__) /* Eight products fit in 16 bits, so two registers are widened as one. */
+    eb_sums more = EB_LOAD(row + 32);
+    eb_sums eights = _mm256_add_epi16(
+        _mm256_add_epi16(_mm256_maddubs_epi16(EB_LOW(bytes), first),
+                         _mm256_maddubs_epi16(EB_HIGH(bytes), second)),
+        _mm256_add_epi16(_mm256_maddubs_epi16(EB_LOW(more), EB_LOAD(query + 32)),
+                         _mm256_maddubs_epi16(EB_HIGH(more), EB_LOAD(query + 96))));
+    return _mm256_add_epi32(sums, _mm256_madd_epi16(eights, _mm256_set1_epi16(1)));
 #else
 #define EB_NIBBLES(shift) _mm_and_si128(_mm_srli_epi16(bytes, shift), _mm_set1_epi16(15))
 #define EB_EVEN(values) _mm_srai_epi16(_mm_slli_epi16(values, 8), 8)
