@@ -19,7 +19,9 @@ from ebbing.kernels.cython.arrays cimport (
 )
 from ebbing.kernels.cython.fastmath cimport BLOCK, at_least, at_most, fill
 from ebbing.kernels.cython.lanes cimport (
-    SINGLE_COUNT, Singles, add_halves, load_singles, multiply_add_singles, prefetch, zero_singles,
+    LANE_COUNT, SINGLE_COUNT, Bits, LaneMask, Lanes, Singles, add_halves, broadcast, choose,
+    from_int64, groups, is_less, lane_bits, lanes_of, load_lanes, load_singles, maximum, minimum,
+    multiply_add_singles, prefetch, zero_singles,
 )
 from ebbing.kernels.cython.limits cimport is_outside
 from ebbing.kernels.cython.walk cimport Walk, in_order, next_block
@@ -269,6 +271,60 @@ cdef Matrix matrix_of(cnp.ndarray array, bint cosine):
     return self
 
 
+# An interface.CosineTotals in each lane, whose logarithms are of the rows' lengths alone.
+cdef struct LaneTotals:
+    Lanes vectors
+    Lanes cosine_sum
+    Lanes log_length_sum
+    Lanes lowest
+    Lanes highest
+
+
+cdef inline void add_to_totals(
+    LaneTotals* totals, const double* similarity, const double* max_similarity, Py_ssize_t n,
+    double query_length, bint cosine,
+) noexcept nogil:
+    """Count up to BLOCK rows, leaving out zero vectors."""
+    cdef Lanes value, length, zero = broadcast(0.0), one = broadcast(1.0), fractions = one
+    cdef LaneMask counts
+    cdef Bits bits
+    cdef Py_ssize_t i
+    for i in range(groups(n)):
+        value, length = load_lanes(similarity, i, n), load_lanes(max_similarity, i, n)
+        counts = is_less(zero, length * query_length)
+        if not cosine:
+            value /= length * query_length
+            # Adding exponents and multiplying fractions leaves one logarithm for a whole block.
+            bits = lane_bits(choose(counts, length, one))
+            totals.log_length_sum += from_int64(bits >> 52) - 1023.0
+            fractions *= lanes_of(bits << 12 >> 12 | lane_bits(one))
+        totals.vectors += choose(counts, one, zero)
+        totals.cosine_sum += choose(counts, value, zero)
+        totals.lowest = minimum(choose(counts, value, broadcast(INFINITY)), totals.lowest)
+        totals.highest = maximum(choose(counts, value, broadcast(-INFINITY)), totals.highest)
+    for i in range(0 if cosine else LANE_COUNT):
+        totals.log_length_sum += log2(lane(&fractions, i)) * (1.0 / LANE_COUNT)
+
+
+cdef inline double lane(const Lanes* x, Py_ssize_t i) noexcept nogil:
+    return (<const double*>x)[i]
+
+
+cdef joined_totals(const LaneTotals* totals, double query_length):
+    cdef double count = 0.0, cosine_sum = 0.0, log_sum = 0.0, lowest = INFINITY, highest = -INFINITY
+    cdef Py_ssize_t i
+    for i in range(LANE_COUNT):
+        count += lane(&totals.vectors, i)
+        cosine_sum += lane(&totals.cosine_sum, i)
+        log_sum += lane(&totals.log_length_sum, i)
+        lowest = at_most(lane(&totals.lowest, i), lowest)
+        highest = at_least(lane(&totals.highest, i), highest)
+    return CosineTotals(
+        vectors=<Py_ssize_t>count, cosine_sum=cosine_sum, lowest=lowest, highest=highest,
+        log_scale_sum=log_sum + count * log2(query_length) if count else 0.0,
+    )
+
+
 def similarities(
     vectors, query, bint cosine, where, cnp.ndarray result, Py_ssize_t part, Py_ssize_t parts
 ):
@@ -286,9 +342,11 @@ def similarities(
     cdef double[BLOCK] found
     cdef double[BLOCK] max_similarity
     cdef const double* keep
-    cdef Py_ssize_t i, n, count = 0
-    cdef double value, scale, query_scale = max_similarity_of(asked, cosine)
-    cdef double cosine_sum = 0.0, log_scale_sum = 0.0, lowest = INFINITY, highest = -INFINITY
+    cdef Py_ssize_t i, n
+    cdef double query_length = max_similarity_of(asked, cosine)
+    cdef LaneTotals totals
+    totals.vectors = totals.cosine_sum = totals.log_length_sum = broadcast(0.0)
+    totals.lowest, totals.highest = broadcast(INFINITY), broadcast(-INFINITY)
     with nogil:
         while next_block(&walk):
             keep, n = kept.read(walk.start, walk.n), 0
@@ -300,17 +358,7 @@ def similarities(
             if n < walk.n:
                 fill(out + walk.start, walk.n, 0.0)
             for i in range(n):
-                out[rows[i]] = value = found[i]
-                scale = max_similarity[i] * query_scale
-                if scale > 0.0:
-                    if not cosine:
-                        value /= scale
-                        log_scale_sum += log2(scale)
-                    count += 1
-                    cosine_sum += value
-                    lowest, highest = at_most(value, lowest), at_least(value, highest)
+                out[rows[i]] = found[i]
+            add_to_totals(&totals, found, max_similarity, n, query_length, cosine)
     raise_first_bad((matrix.faults,))
-    return CosineTotals(
-        vectors=count, cosine_sum=cosine_sum, log_scale_sum=log_scale_sum, lowest=lowest,
-        highest=highest,
-    )
+    return joined_totals(&totals, query_length)
