@@ -13,7 +13,7 @@ from libc.stdint cimport int32_t, uint8_t, uint64_t
 
 from types import SimpleNamespace
 
-from ebbing.kernels import interface
+from ebbing.kernels.interface import NO_NAMES, Names
 from ebbing.kernels.cython.arrays cimport new_floats
 from ebbing.kernels.cython.fastmath cimport at_least, at_most, bits_of, fill, if_null, real_of
 from ebbing.kernels.cython.groups cimport GROUP, Group, values_of, count_bits, lowest_bit
@@ -31,6 +31,7 @@ cdef enum:
     BANDS = 128
     BAND_SHIFT = 49  # keeps a float64's exponent and the first three bits after it
     SCORED_TOGETHER = 64
+    MAX_TABLES = 64
 
 # No type has this name, since it has a capital, so it takes a policy's fallback.
 cdef str OTHER_TYPE = "Other"
@@ -41,8 +42,9 @@ cdef struct SharedBound:
     bint is_tight  # close enough to every row's own bound to be used in its place
     Py_ssize_t band  # a band of ages that is close enough for every row, or -1
 
-# The last policy that was tabulated and its table, since most callers keep to one.
-cdef object LAST = SimpleNamespace(policy_and_table=(None, None))
+# The last policy that was used, since most callers keep to one, and its table of bounds for each
+# set of type names that it has met.
+cdef object LAST = SimpleNamespace(policy_and_tables=(None, None))
 
 
 cdef inline uint64_t band_of(double micros) noexcept nogil:
@@ -60,13 +62,15 @@ cdef inline double start_of_band(uint64_t band) noexcept nogil:
 cdef class StoredDecay:
     """A policy, bound to an index's rows and to a time.
 
-    It numbers the policy's curves, and then the fallback and the curve of untyped rows, so that its
-    work grows with the policy's types and not with the index's.
+    It numbers the curves of the types that both the policy and the index have, then the fallback if
+    the index has other types, and then the curve of untyped rows. So neither a long policy nor an
+    index of many types makes it slow.
     """
 
     cdef const Arrays* arrays
     cdef double now
     cdef Decay decay  # reads its codes from `curves`
+    cdef tuple names  # of all the curves but the last
     cdef Py_ssize_t curve_count
     cdef cnp.ndarray scratch
     cdef int32_t* curves  # of the rows being scored
@@ -78,10 +82,14 @@ cdef class StoredDecay:
 
     cdef int prepare_bounds(self, policy) except -1:
         cdef Py_ssize_t curve
-        tabulated, self.table = LAST.policy_and_table
-        if tabulated is not policy:
-            self.table = self.tabulate()
-            LAST.policy_and_table = policy, self.table
+        cdef dict tables
+        tabulated, tables = LAST.policy_and_tables
+        if tabulated is not policy or len(tables) > MAX_TABLES:
+            tables = {}
+            LAST.policy_and_tables = policy, tables
+        self.table = tables.get(self.names)
+        if self.table is None:
+            tables[self.names] = self.table = self.tabulate()
         self.by_band = <double*>cnp.PyArray_DATA(self.table)
         self.lowest = INFINITY
         for curve in range(self.curve_count):
@@ -215,8 +223,9 @@ cdef StoredDecay stored_decay_of(policy, dict code_of_type, const Arrays* arrays
     cdef StoredDecay self = StoredDecay.__new__(StoredDecay)
     self.arrays = arrays
     self.now = now
-    cdef tuple names = tuple(<dict>policy.shapes)
-    cdef list codes = [code_of_type.get(name, -1) for name in names]
+    cdef dict shapes = policy.shapes
+    cdef list names = [name for name in shapes if name in code_of_type] if code_of_type else []
+    cdef list codes = [code_of_type[name] for name in names]
     for code in codes:
         self.last_type = max(self.last_type, <int32_t>code + 1)
     self.last_type += 1
@@ -229,11 +238,11 @@ cdef StoredDecay stored_decay_of(policy, dict code_of_type, const Arrays* arrays
         self.curves[i] = len(names)
     for i, code in enumerate(codes):
         self.curve_by_type[<Py_ssize_t>code + 1] = i
-    types = interface.NO_NAMES
-    if names:
-        names += (OTHER_TYPE,)
-        types = interface.Names(self.scratch[:SCORED_TOGETHER], names)
+    if shapes and len(names) < len(code_of_type):
+        names.append(OTHER_TYPE)
+    self.names = tuple(names)
     self.curve_by_type[0] = len(names)  # past the names, which a Decay takes as untyped
     self.curve_count = len(names) + 1
+    types = Names(self.scratch[:SCORED_TOGETHER], self.names) if names else NO_NAMES
     self.decay = decay_of(policy, types, None, SCORED_TOGETHER)
     return self
