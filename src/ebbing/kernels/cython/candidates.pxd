@@ -1,4 +1,4 @@
-# The rows that their sketches did not rule out. They wait here, unread, while the k-th best rises.
+# The rows that their first bound did not rule out. They wait here while the k-th best rises.
 
 from libc.math cimport INFINITY, NAN
 from libc.stdint cimport int32_t
@@ -6,10 +6,12 @@ from libc.stdint cimport int32_t
 
 cdef enum:
     MAX_SHARES = 384
+    UNREAD = 0x7FFFFFFF  # higher than any product
 
 cdef struct Candidates:
     Py_ssize_t count
     int32_t* row
+    int32_t* high_product  # of the query and the high bits, or UNREAD if the bound is a sketch's
     float* bound  # on each row's score, or NaN once the row is refined; has 64 spare places
 
 

@@ -63,6 +63,14 @@ cdef struct Arrays:
     uint8_t* pinned
     double* expires
 
+# One 4-bit copy of the rows, with the numbers that `max_cosine` needs for each.
+cdef struct Copy:
+    const uint8_t* nibbles
+    Py_ssize_t width  # bytes in a row
+    const float* step
+    const float* error
+    const float* rest  # NULL if it is 0 for all
+
 cdef struct Rounding:
     double step
     double fine_error
@@ -106,6 +114,13 @@ cdef Arrays arrays_of(arrays, Py_ssize_t rows, Py_ssize_t dim) except *:
         importance=<double*>data_of(arrays.importance, cnp.NPY_FLOAT64, rows),
         pinned=<uint8_t*>optional_data_of(arrays.pinned, cnp.NPY_BOOL, rows),
         expires=<double*>optional_data_of(arrays.expires, cnp.NPY_FLOAT64, rows),
+    )
+
+
+cdef inline Copy high_bits_of(const Arrays* arrays) noexcept nogil:
+    return Copy(
+        nibbles=arrays.high, width=arrays.width, step=arrays.step, error=arrays.coarse_error,
+        rest=NULL,
     )
 
 

@@ -14,7 +14,7 @@ from ebbing.kernels.cython.groups cimport SPARE
 
 cdef enum:
     # Rows queue for their low bits in small groups, since the k-th best cannot rise while they do.
-    FINE_GROUP = 16
+    FINE_GROUP = 32
 
 cdef struct Query:
     Vector vector
@@ -37,13 +37,14 @@ cdef cnp.ndarray read_queries(
     # Queries that are multiplied together must have their steps side by side.
     cdef Py_ssize_t i, count = asked.rows, size = (asked.dim + 127) & ~127
     cdef Py_ssize_t room = max_candidates + 64 if max_candidates else 0
-    cdef cnp.ndarray memory = new_floats(count * (6 * size + sizeof(Query) + 8 * room) // 8 + 16)
+    cdef cnp.ndarray memory = new_floats(count * (6 * size + sizeof(Query) + 12 * room) // 8 + 16)
     cdef int8_t* steps = <int8_t*>aligned(cnp.PyArray_DATA(memory))
     cdef int8_t* sketch_steps = steps + count * size
     cdef float* values = <float*>(sketch_steps + count * size)
     cdef Query* queries = <Query*>(values + count * size)
     cdef int32_t* rows = <int32_t*>(queries + count)
-    cdef float* bounds = <float*>(rows + count * room)
+    cdef int32_t* products = rows + count * room
+    cdef float* bounds = <float*>(products + count * room)
     cdef Query* query
     asked.faults.constraint = QUERY
     for i in range(count):
@@ -54,7 +55,9 @@ cdef cnp.ndarray read_queries(
         query.max_similarity = max_similarity_of(query.vector, asked.cosine)
         query.sketch.steps = sketch_steps + i * sketch_size
         query.fine.steps = steps + i * size
-        query.candidates = Candidates(count=0, row=rows + i * room, bound=bounds + i * room)
+        query.candidates = Candidates(
+            count=0, row=rows + i * room, high_product=products + i * room, bound=bounds + i * room
+        )
         query.waiting = 0
     raise_first_bad((asked.faults,))
     out[0] = queries

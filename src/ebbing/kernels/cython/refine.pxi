@@ -11,7 +11,7 @@ from libc.math cimport INFINITY, NAN
 from libc.stdint cimport int32_t, uint8_t, uint64_t
 
 from ebbing.kernels._unpacked cimport Blend
-from ebbing.kernels.cython.candidates cimport Candidates, pad_bounds
+from ebbing.kernels.cython.candidates cimport UNREAD, Candidates, pad_bounds
 from ebbing.kernels.cython.fastmath cimport at_least, fill, if_null
 from ebbing.kernels.cython.groups cimport (
     GROUP, SPARE, Group, Mask, all_of, bits_at_least, values_of, group_of, keep_at_least,
@@ -61,6 +61,26 @@ cdef inline float cosine_at(
     return max_cosine(products[at], terms.step[at], terms.error[at], terms.rest[at], rounded)
 
 
+cdef inline void read_terms(
+    Terms* terms, Copy copy, const Group* group, TermBuffers* buffers
+) noexcept nogil:
+    terms.step = values_of(copy.step, group, &buffers.step[0])
+    terms.error = values_of(copy.error, group, &buffers.error[0])
+    terms.rest = values_of(copy.rest, group, &buffers.rest[0]) if copy.rest else &NO_REST[0]
+
+
+cdef inline void sort_by_bound(
+    const int32_t* places, const float* bound, int32_t count, int32_t* out
+) noexcept nogil:
+    """Write a few places, highest bound first. Counting takes no branch that could be missed."""
+    cdef int32_t i, j, ahead
+    for i in range(count):
+        ahead = 0
+        for j in range(FINE_GROUP):
+            ahead += (j < count) & ((bound[j] > bound[i]) | (bound[j] == bound[i]) & (j < i))
+        out[ahead] = places[i]
+
+
 @cython.final
 @cython.no_gc
 @cython.internal
@@ -76,10 +96,10 @@ cdef class Refiner:
     cdef inline Terms terms_of(
         self, const Group* group, SharedBound shared, TermBuffers* buffers
     ) noexcept nogil:
-        """Set the terms for decay and length. The caller adds `step`, `error` and `rest`."""
+        """Set the terms for decay and length. `read_terms` adds the others."""
         cdef Terms terms = Terms(
             factor=0.0, static_bound=&buffers.static_bound[0], max_similarity=&ONES[0], step=NULL,
-            error=NULL, rest=&NO_REST[0],
+            error=NULL, rest=NULL,
         )
         if not shared.is_tight:
             self.decay.bounds(group, shared.band, buffers.static_bound)
@@ -122,7 +142,7 @@ cdef class Refiner:
         """Refine the candidates whose bound reaches both `least` and the k-th best."""
         cdef Candidates* candidates = &query.candidates
         cdef int32_t[128 + SPARE] rows
-        cdef Py_ssize_t word, at, count = 0
+        cdef Py_ssize_t word, at, row, count = 0
         cdef uint64_t bits
         pad_bounds(candidates)
         for word in range((candidates.count + 63) // 64):
@@ -132,47 +152,38 @@ cdef class Refiner:
             while bits:
                 at = 64 * word + lowest_bit(bits)
                 bits &= bits - 1
-                rows[count] = candidates.row[at]
+                row = candidates.row[at]
                 candidates.bound[at] = NAN
-                prefetch_row(self.arrays.high, rows[count], self.arrays.width)
-                count += 1
+                if candidates.high_product[at] == UNREAD:
+                    prefetch_row(self.arrays.high, row, self.arrays.width)
+                    rows[count] = row
+                    count += 1
+                else:
+                    self.queue_for_low_bits(query, row, candidates.high_product[at])
             if count >= 64:
-                self.refine_rows(query, rows, count)
+                self.filter_by_high_bits(query, rows, count)
                 count = 0
         if count:
-            self.refine_rows(query, rows, count)
+            self.filter_by_high_bits(query, rows, count)
         self.filter_by_all_bits(query)
 
-    cdef void refine_rows(self, Query* query, int32_t* rows, Py_ssize_t count) noexcept nogil:
-        cdef TermBuffers buffers
-        cdef Group group = group_of(rows, count)
-        cdef Terms terms = self.terms_of(&group, self.decay.bound_of_any(), &buffers)
-        self.filter_by_high_bits(&group, all_of(&group), terms, &buffers, query, 1)
-
     cdef void filter_by_high_bits(
-        self, const Group* group, Mask kept, Terms terms, TermBuffers* buffers, Query* queries,
-        Py_ssize_t query_count,
+        self, Query* query, int32_t* rows, Py_ssize_t count
     ) noexcept nogil:
-        cdef const Arrays* arrays = &self.arrays
-        cdef int32_t[QUERY_BATCH * GROUP] buffer
+        cdef TermBuffers buffers
+        cdef int32_t[GROUP] products
         cdef float[GROUP] bound
         cdef int32_t[GROUP + SPARE] places
-        cdef const int32_t* products
-        cdef Query* query
-        cdef Py_ssize_t q, i, found
-        terms.step = values_of(arrays.step, group, &buffers.step[0])
-        terms.error = values_of(arrays.coarse_error, group, &buffers.error[0])
-        for q in range(query_count):
-            query = queries + q
-            products = products_with(
-                arrays.high, arrays.width, group, query.coarse.steps, q, query_count, buffer
-            )
-            found = self.filter_by_bound(
-                group.count, kept, terms, products, query.coarse, query, bound, places
-            )
-            for i in range(found):
-                if bound[places[i]] >= <float>query.best.last.score:
-                    self.queue_for_low_bits(query, row_in(group, places[i]), products[places[i]])
+        cdef Group group = group_of(rows, count)
+        cdef Terms terms = self.terms_of(&group, self.decay.bound_of_any(), &buffers)
+        read_terms(&terms, high_bits_of(&self.arrays), &group, &buffers)
+        products_with_one(self.arrays.high, self.arrays.width, &group, query.coarse.steps, products)
+        cdef Py_ssize_t i, found = self.filter_by_bound(
+            count, all_of(&group), terms, products, query.coarse, query, bound, places
+        )
+        for i in range(found):
+            if bound[places[i]] >= <float>query.best.last.score:
+                self.queue_for_low_bits(query, rows[places[i]], products[places[i]])
 
     cdef inline void queue_for_low_bits(
         self, Query* query, Py_ssize_t row, int32_t high_product
@@ -193,7 +204,8 @@ cdef class Refiner:
         cdef int32_t[FINE_GROUP] products
         cdef double[FINE_GROUP] age_days
         cdef double[FINE_GROUP] bound
-        cdef Py_ssize_t[FINE_GROUP + 1] chosen
+        cdef float[FINE_GROUP] kept_bound
+        cdef int32_t[FINE_GROUP] kept, chosen
         cdef Py_ssize_t i, at, row, found = 0
         cdef double most
         if query.waiting == 0:
@@ -209,8 +221,10 @@ cdef class Refiner:
                 most, 1.0 if self.cosine else arrays.max_similarity[row], query.max_similarity
             )
             bound[i] = adjust(most, if_null(static_score[i], INFINITY), query.blend)
-            chosen[found] = i
+            kept[found], kept_bound[found] = i, bound[i]
             found += (most >= self.min_similarity) & (bound[i] >= query.best.last.score)
+        # Scoring the likeliest first raises the k-th best soonest, which spares the others.
+        sort_by_bound(kept, kept_bound, found, chosen)
         for i in range(found):
             prefetch(arrays.gain + group.listed[chosen[i]])
             prefetch_row(arrays.vectors, group.listed[chosen[i]], arrays.dim * sizeof(float))

@@ -1,6 +1,6 @@
 # Exact search of an index. A row is dropped as soon as a bound on its score falls short of the
 # k-th best so far: first the score of a perfect match at the row's age, and then the bound from
-# its sketch. The rows that remain go on to refine.pxi.
+# its sketch or its high bits. The rows that remain go on to refine.pxi, the likeliest first.
 #
 # Needs: best.pxi, compact.pxi, decay.pxi, queries.pxi, reader.pxi, refine.pxi, sketch.pxi
 # Needs: stored_decay.pxi, vectors.pxi
@@ -12,10 +12,10 @@ from libc.stdint cimport int32_t, int64_t, uint8_t
 
 from ebbing.kernels._unpacked cimport Blend
 from ebbing.kernels.cython.arrays cimport data_of
-from ebbing.kernels.cython.candidates cimport Candidates, rough_nth_bound
+from ebbing.kernels.cython.candidates cimport UNREAD, Candidates, rough_nth_bound
 from ebbing.kernels.cython.fastmath cimport at_least, at_most
 from ebbing.kernels.cython.groups cimport (
-    GROUP, SPARE, Group, Mask, all_of, values_of, count_of, drop, flagged, group_of, keep_at_least,
+    GROUP, SPARE, Group, Mask, all_of, count_of, drop, flagged, group_of, keep_at_least,
     keep_between, list_places, row_in,
 )
 from ebbing.kernels.cython.runs cimport Summary, is_known, summaries_of, summarise
@@ -67,8 +67,8 @@ cdef class Scan:
     cdef double query_length  # of the longest query
     cdef Py_ssize_t max_candidates  # for each query
     cdef bint uses_bounds
-    cdef Py_ssize_t groups_sketched
-    cdef Py_ssize_t next_refine  # when `groups_sketched` gets here, the best candidates are refined
+    cdef Py_ssize_t groups_bounded
+    cdef Py_ssize_t next_refine  # when `groups_bounded` gets here, the best candidates are refined
     cdef Backoff sketch_backoff
     cdef Backoff high_bits_backoff
     cdef Py_ssize_t queue_length
@@ -200,54 +200,59 @@ cdef class Scan:
         cdef Py_ssize_t i, left, pairs = count_of(&kept) * self.query_count
         cdef Py_ssize_t effort = self.refiner.effort
         if self.sketches.size and should_try(&self.sketch_backoff):
-            left = self.filter_by_sketch(group, kept, terms, buffers)
+            left = self.add_candidates(True, group, kept, terms, buffers)
             note_outcome(
-                &self.sketch_backoff, 2 * left <= pairs or self.groups_sketched < GROUPS_TO_WARM_UP
+                &self.sketch_backoff, 2 * left <= pairs or self.groups_bounded < GROUPS_TO_WARM_UP
             )
-            self.groups_sketched += 1
-            if self.groups_sketched == self.next_refine:
-                self.next_refine *= 4
-                for i in range(self.query_count):
-                    self.refine_best(self.queries + i)
         elif should_try(&self.high_bits_backoff):
-            self.refiner.filter_by_high_bits(
-                group, kept, terms, buffers, self.queries, self.query_count
-            )
+            left = self.add_candidates(False, group, kept, terms, buffers)
+            # If most rows are left, either the k-th best is still low or the bounds are of no use.
+            # Refining them now cures the first, and its effort shows the second.
+            if 2 * left > pairs and self.groups_bounded:
+                for i in range(self.query_count):
+                    self.refine_all(self.queries + i)
             note_outcome(&self.high_bits_backoff, 4 * (self.refiner.effort - effort) <= 5 * pairs)
         else:
             self.refiner.score_group(group, kept, self.queries, self.query_count)
+            return
+        self.groups_bounded += 1
+        if self.groups_bounded == self.next_refine:
+            self.next_refine *= 4
+            for i in range(self.query_count):
+                self.refine_best(self.queries + i)
 
-    cdef inline Py_ssize_t filter_by_sketch(
-        self, const Group* group, Mask kept, Terms terms, TermBuffers* buffers
+    cdef inline Py_ssize_t add_candidates(
+        self, bint by_sketch, const Group* group, Mask kept, Terms terms, TermBuffers* buffers
     ) noexcept nogil:
-        """Return how many pairs of a row and a query are left."""
-        cdef const Sketches* sketches = &self.sketches
+        """Filter by sketches or high bits. Return how many pairs of a row and a query are left."""
+        cdef Copy copy = copy_of(&self.sketches) if by_sketch else high_bits_of(self.arrays)
         cdef int32_t[QUERY_BATCH * GROUP] buffer
         cdef float[GROUP] bound
         cdef int32_t[GROUP + SPARE] places
         cdef const int32_t* products
         cdef Query* query
-        cdef Candidates* candidates
-        cdef Py_ssize_t q, i, found, left = 0
-        terms.step = values_of(sketches.step, group, &buffers.step[0])
-        terms.error = values_of(sketches.error, group, &buffers.error[0])
-        terms.rest = values_of(sketches.rest, group, &buffers.rest[0])
+        cdef RoundedQuery rounded
+        cdef Candidates candidates
+        cdef Py_ssize_t q, i, at, found, left = 0
+        read_terms(&terms, copy, group, buffers)
         for q in range(self.query_count):
             query = self.queries + q
+            rounded = query.sketch if by_sketch else query.coarse
             products = products_with(
-                sketches.nibbles, sketches.size // 2, group, query.sketch.steps, q,
-                self.query_count, buffer,
+                copy.nibbles, copy.width, group, rounded.steps, q, self.query_count, buffer
             )
             found = self.refiner.filter_by_bound(
-                group.count, kept, terms, products, query.sketch, query, bound, places
+                group.count, kept, terms, products, rounded, query, bound, places
             )
-            candidates = &query.candidates
+            candidates = query.candidates
             for i in range(found):
-                candidates.row[candidates.count + i] = row_in(group, places[i])
-                candidates.bound[candidates.count + i] = bound[places[i]]
-            candidates.count += found
+                at = candidates.count + i
+                candidates.row[at] = row_in(group, places[i])
+                candidates.high_product[at] = UNREAD if by_sketch else products[places[i]]
+                candidates.bound[at] = bound[places[i]]
+            query.candidates.count += found
             left += found
-            if candidates.count + GROUP > self.max_candidates:
+            if query.candidates.count + GROUP > self.max_candidates:
                 self.refine_all(query)
         return left
 
@@ -264,7 +269,6 @@ cdef class Scan:
         if query.candidates.count:
             self.refiner.refine_candidates(query, -INFINITY)
             query.candidates.count = 0
-        self.refiner.filter_by_all_bits(query)
 
 
 def search_stored(
@@ -288,11 +292,11 @@ def search_stored(
     scan.uses_bounds = count >= ROWS_FOR_BOUNDS
     if scan.uses_bounds:
         scan.refiner.decay.prepare_bounds(options.policy)
+        scan.max_candidates = min(max(MAX_CANDIDATES // asked.rows, 8 * GROUP), count + GROUP)
     # A batch reads each row once for all its queries, so it needs more rows to gain from sketches.
     if count >= ROWS_FOR_SKETCHES * min(asked.rows, 12) and stored.basis is not None:
         scan.sketches = sketches_of(stored, size, asked.dim)
-        scan.max_candidates = max(MAX_CANDIDATES // asked.rows, 8 * GROUP)
-        scan.next_refine = 8
+    scan.next_refine = 8 if scan.sketches.size else 4
 
     # Rows lie roughly in order of time. The newest eighth come first, since they tend to win.
     cdef Py_ssize_t stretch = (4 + min(count // 4096, 60)) * GROUP

@@ -54,6 +54,13 @@ cdef Sketches sketches_of(stored, Py_ssize_t rows, Py_ssize_t dim) except *:
     )
 
 
+cdef inline Copy copy_of(const Sketches* sketches) noexcept nogil:
+    return Copy(
+        nibbles=sketches.nibbles, width=sketches.size // 2, step=sketches.step,
+        error=sketches.error, rest=sketches.rest,
+    )
+
+
 cdef inline double rest_of(const float* coordinates, const Sketches* sketches) noexcept nogil:
     """The most of a unit vector's length that can lie outside the basis."""
     cdef double inside = at_least(length_of(coordinates, sketches.size) - sketches.slack, 0.0)
