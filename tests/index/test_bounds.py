@@ -42,18 +42,24 @@ def kernel_bounds(stored, query, decay=None, baseline=0.0):
     return {name: np.array([row[name] for row in rows]) for name in rows[0]}
 
 
-def twin_bounds(rows, query, basis):
+def axis_of(stored):
+    return np.zeros(stored.arrays.vectors.shape[1]) if stored.axis is None else stored.axis
+
+
+def twin_bounds(rows, query, stored):
+    from_bytes = functools.partial(bounds.cosine_bound_from_bytes, rows, query, axis_of(stored))
     return {
-        "sketch": bounds.cosine_bound_from_sketch(rows, query, basis),
-        "high_bits": bounds.cosine_bound_from_bytes(rows, query, high_bits_only=True),
-        "all_bits": bounds.cosine_bound_from_bytes(rows, query, high_bits_only=False),
+        "sketch": bounds.cosine_bound_from_sketch(rows, query, stored.basis),
+        "high_bits": from_bytes(high_bits_only=True),
+        "all_bits": from_bytes(high_bits_only=False),
     }
 
 
 @functools.cache
-def awkward_vectors(dim):
+def awkward_vectors(dim, is_crowded=True):
     rng = np.random.default_rng(dim)
     vectors = embeddings(rng, RUN_ROWS, dim).astype(float)
+    vectors += 2 if is_crowded else -vectors.mean(axis=0)
     vectors[0] = 0
     vectors[1] = np.eye(dim)[-1]
     vectors[2, 0] = 1000
@@ -64,12 +70,14 @@ def awkward_vectors(dim):
 
 @pytest.mark.parametrize("metric", ["cosine", "dot"])
 @pytest.mark.parametrize("dim", [256, 300, 770])
-def test_cosine_bounds_match_their_twins(dim, metric):
-    vectors = awkward_vectors(dim)
+@pytest.mark.parametrize("is_crowded", [False, True])
+def test_cosine_bounds_match_their_twins(is_crowded, dim, metric):
+    vectors = awkward_vectors(dim, is_crowded)
     stored = stored_run(vectors, metric)
+    assert (stored.axis is not None) == is_crowded
     for query in (*vectors[[0, 1, 5, 25, 100]], -vectors[200]):
         found = kernel_bounds(stored, query)
-        for name, twin in twin_bounds(unit(vectors), unit(query), stored.basis).items():
+        for name, twin in twin_bounds(unit(vectors), unit(query), stored).items():
             gap = np.abs(found[name] - twin)
             # In float32 a component that lies halfway between two steps may round the other way.
             assert np.quantile(gap, 0.98) < bounds.SLACK / 5, name
@@ -77,8 +85,9 @@ def test_cosine_bounds_match_their_twins(dim, metric):
 
 
 @pytest.mark.parametrize("dim", [256, 300])
-def test_no_cosine_exceeds_a_bound_even_for_a_query_along_the_rounding_error(dim):
-    vectors = awkward_vectors(dim)
+@pytest.mark.parametrize("is_crowded", [False, True])
+def test_no_cosine_exceeds_a_bound_even_for_a_query_along_the_rounding_error(is_crowded, dim):
+    vectors = awkward_vectors(dim, is_crowded)
     rows, stored = unit(vectors), stored_run(vectors)
     directions, centre = stored.basis
     for row in (1, 2, 5, 25, 100, 200):
@@ -87,10 +96,11 @@ def test_no_cosine_exceeds_a_bound_even_for_a_query_along_the_rounding_error(dim
         levels = np.hstack([lines & 15, lines >> 4]).ravel()
         sketched = ((levels - 7.5) * stored.arrays.sketch_step[row] + centre) @ directions
         inside = directions @ x @ directions
-        errors = [x - bounds._round_to_bytes(x, high_bits_only) for high_bits_only in (True, False)]
-        for query in (x, -x, *errors, x - sketched, x - inside, inside - sketched):
+        left = x - x @ axis_of(stored) * axis_of(stored)
+        errors = [left - bounds._round_to_bytes(left, is_high) for is_high in (True, False)]
+        for query in (x, -x, x - left, *errors, x - sketched, x - inside, inside - sketched):
             cosines, found = rows @ unit(query), kernel_bounds(stored, query)
-            for name, twin in twin_bounds(rows, unit(query), stored.basis).items():
+            for name, twin in twin_bounds(rows, unit(query), stored).items():
                 assert (found[name] >= cosines).all(), name
                 assert (twin >= cosines).all(), name
 

@@ -7,7 +7,7 @@ import pytest
 
 from ebbing import Blend, DecayTable, Exponential, Index, search
 from tests.helpers import NOW
-from tests.index.model import embeddings, table
+from tests.index.model import Model, embeddings, table
 from tests.interrupts import at_every_line
 
 SECONDS, DAY = NOW.timestamp(), 86_400
@@ -116,6 +116,28 @@ def test_an_interrupt_leaves_the_baseline_of_the_rows_that_are_there(change, row
             assert found.baseline == fresh.baseline
             assert (found.baseline > 0) == (len(found) >= 10)
             change(index)
+
+
+@pytest.mark.compiled
+def test_the_axis_follows_rows_that_drift_and_goes_with_them():
+    first, later = crowded(300), np.roll(crowded(400), 5, axis=1)
+    pair = index, model = Index(63), Model()
+    axes = []
+    for ids, vectors in ((range(300), first), (range(400), later), (range(400, 420), first[:20])):
+        for each in pair:
+            each.add(ids, vectors, SECONDS - np.array(ids) * DAY)
+        axes.append(index._storage.stored.axis)
+        for query in (first[0], later[0], -later[1], first[1] + later[2]):
+            assert table(index.search(query, now=NOW)) == model.search(query)
+    assert axes[0][0] > 0.99
+    assert axes[1][5] > 0.7
+    assert axes[2] is axes[1]
+
+    for each in pair:
+        each.remove(range(20, 420))
+        each.add(range(20, 420), crowded(400, cosine=0), SECONDS)
+    assert index._storage.stored.axis is None
+    assert table(index.search(later[0], now=NOW)) == model.search(later[0])
 
 
 @pytest.mark.compiled

@@ -124,7 +124,7 @@ def test_sketching_and_sorting_rows_is_all_or_nothing_at_every_line(monkeypatch)
     assert index._storage.stored.basis is not None
     assert (np.diff(index._storage.stored.arrays.created[: len(index)]) >= 0).all()
 
-    within = (f"{PACKAGE}/index/sketches.py", f"{PACKAGE}/index/storage.py")
+    within = tuple(f"{PACKAGE}/index/{name}.py" for name in ("rounding", "sketches", "storage"))
     interrupted = at_every_line(scene.index, scene.add, within=within)
     assert set(map(scene.checker(scene.add), interrupted)) == {False, True}
 

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from ebbing.kernels.stored import LINE_COMPONENTS, RowArrays
+from ebbing.kernels.interface import Integers
+from ebbing.kernels.stored import LINE_COMPONENTS, RowArrays, Stored
 
 
 def no_rows(dim: int) -> RowArrays:
@@ -31,6 +32,13 @@ def bytes_of(arrays: RowArrays) -> int:
     in_use = [array for array in arrays if array is not None]
     owners = [array.base for array in in_use if array.base is not None]
     return getsizeof(arrays) + sum(map(getsizeof, in_use + owners))
+
+
+def directions_of(stored: Stored, rows: Integers) -> NDArray[Any]:
+    """Return a copy of some rows, scaled to unit length."""
+    vectors = stored.arrays.vectors[rows]
+    vectors /= np.maximum(np.sqrt(np.vecdot(vectors, vectors)), 1e-30)[:, np.newaxis]
+    return vectors
 
 
 def has_right_capacity(arrays: RowArrays, rows: int) -> bool:

@@ -9,8 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ebbing import kernels
-from ebbing.index.arrays import new_array
-from ebbing.kernels.interface import Integers
+from ebbing.index.arrays import directions_of, new_array
 from ebbing.kernels.stored import LINE_COMPONENTS, Basis, Stored
 
 # Fewer rows are searched quickly enough without sketches.
@@ -47,13 +46,13 @@ def reviewed(stored: Stored, size: int, added: int, last: Review) -> tuple[Store
     rng = np.random.default_rng(0)
     rows = rng.choice(size, _HELD_OUT_ROWS + _TRAINING_ROWS, replace=False)
     with np.errstate(all="ignore"):  # real embeddings hold components whose products underflow
-        held_out = _directions_of(stored, rows[:_HELD_OUT_ROWS])
+        held_out = directions_of(stored, rows[:_HELD_OUT_ROWS])
         loss = 1.0 if stored.basis is None else _loss(stored.basis, held_out)
         if stored.basis is not None and loss <= _DRIFT * last.loss:
             return stored, last._replace(added=added)
         if _is_spread_evenly(held_out):
             return without_sketches(stored), Review(added=added)
-        basis = _fit(_directions_of(stored, rows[_HELD_OUT_ROWS:]), rng)
+        basis = _fit(directions_of(stored, rows[_HELD_OUT_ROWS:]), rng)
         new_loss = _loss(basis, held_out)
     if new_loss > _MAX_LOSS:
         return without_sketches(stored), Review(added=added)
@@ -94,12 +93,6 @@ def with_sketches(stored: Stored, basis: Basis, size: int) -> Stored:
     stored = stored._replace(arrays=arrays, basis=basis)
     write_sketches(stored, 0, size)
     return stored
-
-
-def _directions_of(stored: Stored, rows: Integers) -> NDArray[Any]:
-    vectors = stored.arrays.vectors[rows]
-    vectors /= np.maximum(np.sqrt(np.vecdot(vectors, vectors)), 1e-30)[:, np.newaxis]
-    return vectors
 
 
 def _sketch_size(dim: int) -> int:

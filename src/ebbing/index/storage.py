@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ebbing import kernels
-from ebbing.index import arrays, sketches
+from ebbing.index import arrays, rounding, sketches
 from ebbing.index._directions import DirectionSum
 from ebbing.index._ids import IdTable
 from ebbing.index._lock import ReadWriteLock
@@ -55,6 +55,7 @@ class Storage:
         self._sorted_size = 0  # when the rows were last put in order of time
         self._displaced = 0  # rows removed or replaced since then
         self._review = sketches.Review()
+        self._added_at_axis = 0  # `_added` when the axis was last checked
 
     def count_bytes(self) -> int:
         stored = self.stored
@@ -65,6 +66,7 @@ class Storage:
             + (0 if self.directions is None else self.directions.nbytes)
             + arrays.bytes_of(stored.arrays)
             + sum(map(getsizeof, [stored, stored.summaries, names, *names, *names.values()]))
+            + (0 if stored.axis is None else getsizeof(stored.axis))
             + sum(array.nbytes for array in stored.basis or ())
         )
 
@@ -103,6 +105,7 @@ class Storage:
             )
         except BadRow as bad:
             raise refusal(bad, vectors=new.vectors) from None
+        self._round(start, stop)
         sketches.write_sketches(self.stored, start, stop)
 
         rows, known, spare = self.stored.arrays, self.stored.code_of_type, slice(start, stop)
@@ -123,6 +126,13 @@ class Storage:
         if rows is not self.stored.arrays:
             self.stored = self.stored._replace(arrays=rows)
 
+    def _round(self, start: int, stop: int) -> None:
+        """Round new rows. Once half of all rows are new, check that the axis still suits them."""
+        axis, added = self.stored.axis, self._added + stop - start
+        if stop >= rounding.MIN_ROWS and added - self._added_at_axis >= stop // 2:
+            axis, self._added_at_axis = rounding.best_axis(self.stored, stop), added
+        self.stored = rounding.rounded(self.stored, axis, start, stop)
+
     def _review_sketches(self, size: int) -> None:
         self.stored, self._review = sketches.reviewed(self.stored, size, self._added, self._review)
 
@@ -131,6 +141,8 @@ class Storage:
         size = len(self.ids)
         if size < MIN_SCORES:
             self.directions = None
+        if size < rounding.MIN_ROWS // 2 and self.stored.axis is not None:
+            self.stored = rounding.rounded(self.stored, None, 0, size)
         is_loaded = 0 < self._reserved <= size
         if is_loaded:
             self._reserved = 0

@@ -90,7 +90,10 @@ def similarities(
     """Write each row's similarity to the query, or 0 for a row that `where` leaves out."""
 
 def store(vectors: NDArray[Any], stored: Stored, first_row: int, part: int, parts: int) -> None:
-    """Write vectors, and their 8-bit copies, to the rows from `first_row` on."""
+    """Write vectors to the rows from `first_row` on."""
+
+def round_rows(stored: Stored, start: int, stop: int, part: int, parts: int) -> None:
+    """Write the 8-bit copies of these stored rows."""
 
 def store_sketches(products: NDArray[Any], stored: Stored, first_row: int) -> None:
     """Sketch the rows from `first_row` on, given their vectors' products with the basis."""

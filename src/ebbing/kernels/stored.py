@@ -20,7 +20,7 @@ class RowArrays(NamedTuple):
     vectors: NDArray[np.float32]
     gain: Floats  # turns a product with `vectors` into a similarity
     max_similarity: Floats  # the most that a unit query can score
-    high: NDArray[np.uint8]  # the direction in 8-bit steps: the high four bits of each component
+    high: NDArray[np.uint8]  # the direction, less `along_axis`, in 8-bit steps: the high four bits
     low: NDArray[np.uint8]  # and the low four
     step: NDArray[np.float32]
     coarse_error: NDArray[np.float32]  # the length of what is lost by reading `high` alone
@@ -31,6 +31,7 @@ class RowArrays(NamedTuple):
     importance: Floats
     pinned: Booleans | None = None
     expires: Floats | None = None  # NaN for never
+    along_axis: NDArray[np.float32] | None = None  # the direction's product with `Stored.axis`
     sketch: NDArray[np.uint8] | None = None  # the direction's coordinates in a Basis, in 4 bits
     sketch_step: NDArray[np.float32] | None = None
     sketch_error: NDArray[np.float32] | None = None  # the length of what that rounding loses
@@ -51,6 +52,7 @@ class Stored(NamedTuple):
     summaries: Floats  # of each run; a change forgets one, and the next scan works it out again
     cosine: bool
     code_of_type: dict[str, int]  # numbered from 0, in order
+    axis: NDArray[np.float32] | None = None  # a unit vector along which most rows lean
     basis: Basis | None = None  # there if the sketches are
 
 

@@ -16,7 +16,7 @@ def bounds_of_run(stored, Py_ssize_t first_row, vector, double baseline, options
     cdef Group run = Group(count=GROUP, listed=NULL, first=first_row)
     cdef Query* query
     _memory = read_queries(asked, sketches.size, 0, &query)
-    round_query(query.vector, asked.dim, &query.coarse, &query.fine)
+    round_query(query.vector, rows, &query.coarse, &query.fine)
     sketch_query(query.vector, asked.dim, &sketches, &query.sketch)
 
     cdef int32_t[GROUP] high, low, sketch
@@ -30,19 +30,16 @@ def bounds_of_run(stored, Py_ssize_t first_row, vector, double baseline, options
     cdef SharedBound shared = refiner.decay.bound_of_run(&summary)
     refiner.decay.bounds(&run, shared.band, decay)
     cdef RoundedQuery decayed = with_decay(query.coarse, shared.score, baseline)
+    cdef TermBuffers buffers
+    cdef Terms of_sketch, of_high_bits
+    read_terms(&of_sketch, copy_of(&sketches), &run, &buffers)
+    read_terms(&of_high_bits, high_bits_of(rows), &run, &buffers)
     return [
         {
-            "sketch": max_cosine(
-                sketch[i], sketches.step[row], sketches.error[row], sketches.rest[row],
-                &query.sketch,
-            ),
-            "high_bits": max_cosine(
-                high[i], rows.step[row], rows.coarse_error[row], 0.0, &query.coarse
-            ),
+            "sketch": cosine_at(&of_sketch, sketch, i, &query.sketch),
+            "high_bits": cosine_at(&of_high_bits, high, i, &query.coarse),
             "all_bits": cosine_from_all_bits(rows, row, high[i], low[i], &query.fine),
-            "quick_score": max_cosine(
-                high[i], rows.step[row], rows.coarse_error[row], 0.0, &decayed
-            ),
+            "quick_score": cosine_at(&of_high_bits, high, i, &decayed),
             "row_decay": decay[i],
             "run_decay": shared.score,
         }

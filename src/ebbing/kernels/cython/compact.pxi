@@ -1,12 +1,16 @@
 # An index's 8-bit copy of its vectors, and the bound on a similarity that it gives.
 #
-# For unit vectors x and q, rounded to x' and q' with errors of length ex and eq,
+# Some models give every vector a large part in common, which would drown the small differences
+# between them. So a unit vector's length along the index's axis is kept in full: ax for a row x,
+# and aq for a query q. Only what is left is rounded: u to u' and v to v', with errors of length eu
+# and ev. With no axis, ax and aq are 0.
 #
-#     x . q  =  x' . q'  +  (x - x') . q  +  x' . (q - q')  <=  x' . q'  +  ex  +  (1 + ex) eq
+#     x . q  =  ax aq  +  u' . v'  +  (u - u') . v'  +  u . (v - v')
+#           <=  ax aq  +  u' . v'  +  eu (|v| + ev)  +  ev
 #
-# by Cauchy-Schwarz, and x' . q' is an exact sum of integers times the two steps. The high four
-# bits of every component are stored separately from the low four. Alone they give a coarser x',
-# with its own ex, that rules out most rows for an eighth of the bytes of float32.
+# by Cauchy-Schwarz, and u' . v' is an exact sum of integers times the two steps. The high four
+# bits of every component are stored separately from the low four. Alone they give a coarser u',
+# with its own eu, that rules out most rows for an eighth of the bytes of float32.
 #
 # Needs: reader.pxi, vectors.pxi
 
@@ -44,7 +48,7 @@ cdef extern from *:
 cdef enum:
     QUERY_BATCH = 4  # queries that share one unpacking of a row
 
-# The memory of a stored.RowArrays. An array that is None is NULL.
+# The memory of a stored.RowArrays, and of its axis. An array that is None is NULL.
 cdef struct Arrays:
     Py_ssize_t dim
     Py_ssize_t width  # bytes in a row of `high`, and half the components in a rounded vector
@@ -56,6 +60,8 @@ cdef struct Arrays:
     float* step
     float* coarse_error
     float* fine_error
+    const float* axis
+    float* along_axis
     int64_t* order
     double* created
     int32_t* type_codes
@@ -69,12 +75,18 @@ cdef struct Copy:
     Py_ssize_t width  # bytes in a row
     const float* step
     const float* error
-    const float* rest  # NULL if it is 0 for all
+    const float* rest  # a length that was not rounded; NULL if it is 0 for all
 
 cdef struct Rounding:
     double step
     double fine_error
     double coarse_error
+
+# A unit vector, as its length along an axis and the rounding of what is left.
+cdef struct Direction:
+    double along_axis
+    double left  # the length of what is left
+    Rounding rounding
 
 # A query in 8-bit steps, with the numbers that `max_cosine` needs for one rounded copy of the rows.
 cdef struct RoundedQuery:
@@ -92,7 +104,8 @@ cdef inline void* optional_data_of(array, int dtype, Py_ssize_t size) except? NU
     return data_of(array, dtype, size)
 
 
-cdef Arrays arrays_of(arrays, Py_ssize_t rows, Py_ssize_t dim) except *:
+cdef Arrays arrays_of(stored, Py_ssize_t rows, Py_ssize_t dim) except *:
+    arrays = stored.arrays
     vectors = arrays.vectors
     if cnp.PyArray_DIM(vectors, 1) != dim:
         raise ValueError("a kernel was given vectors of different dimensions")
@@ -108,6 +121,8 @@ cdef Arrays arrays_of(arrays, Py_ssize_t rows, Py_ssize_t dim) except *:
         step=<float*>data_of(arrays.step, cnp.NPY_FLOAT32, rows),
         coarse_error=<float*>data_of(arrays.coarse_error, cnp.NPY_FLOAT32, rows),
         fine_error=<float*>data_of(arrays.fine_error, cnp.NPY_FLOAT32, rows),
+        axis=<float*>optional_data_of(stored.axis, cnp.NPY_FLOAT32, dim),
+        along_axis=<float*>optional_data_of(arrays.along_axis, cnp.NPY_FLOAT32, rows),
         order=<int64_t*>data_of(arrays.order, cnp.NPY_INT64, rows),
         created=<double*>data_of(arrays.created, cnp.NPY_FLOAT64, rows),
         type_codes=<int32_t*>data_of(arrays.type_codes, cnp.NPY_INT32, rows),
@@ -120,7 +135,7 @@ cdef Arrays arrays_of(arrays, Py_ssize_t rows, Py_ssize_t dim) except *:
 cdef inline Copy high_bits_of(const Arrays* arrays) noexcept nogil:
     return Copy(
         nibbles=arrays.high, width=arrays.width, step=arrays.step, error=arrays.coarse_error,
-        rest=NULL,
+        rest=arrays.along_axis,
     )
 
 
@@ -143,17 +158,15 @@ cdef inline float round_float(float x) noexcept nogil:
     return (x + <float>12582912.0) - <float>12582912.0  # adding 1.5 * 2^23 drops the fraction
 
 
-cdef Rounding round_vector(
-    const float* values, Py_ssize_t dim, double length, int8_t* out
-) noexcept nogil:
-    """Round `values / length` to steps from -127 to 127, and pad with zeros to a whole line."""
+cdef Rounding round_vector(const float* values, Py_ssize_t dim, int8_t* out) noexcept nogil:
+    """Round values to steps from -127 to 127, and pad with zeros to a whole line."""
     cdef float[MAX_DIM] fine
     cdef float[MAX_DIM] coarse
     cdef Py_ssize_t i
     cdef int32_t steps
     cdef float scaled, rounded, largest = largest_of(values, dim)
     memset(out, 0, (dim + 127) & ~127)
-    if length == 0.0 or largest < 1e-20:  # far less than SLACK; see `needs_scaling`
+    if largest < 1e-20:  # far less than SLACK
         return Rounding(step=0.0, fine_error=0.0, coarse_error=0.0)
 
     cdef float scale = 127 / largest
@@ -164,12 +177,30 @@ cdef Rounding round_vector(
         out[i] = <int8_t>steps
         fine[i] = scaled - rounded
         coarse[i] = scaled - (<float>(steps & ~15) + <float>(FINE_ZERO - COARSE_ZERO))
-    cdef double step = 1.0 / (scale * length)
+    cdef double step = 1.0 / scale
     return Rounding(
         step=step,
         fine_error=step * length_of(fine, dim),
         coarse_error=step * length_of(coarse, dim),
     )
+
+
+cdef Direction round_direction(
+    const float* values, double length, const Arrays* arrays, int8_t* out
+) noexcept nogil:
+    cdef float[MAX_DIM] left
+    cdef const float* axis = arrays.axis
+    cdef Py_ssize_t i, dim = arrays.dim
+    cdef float along = 0.0, per_length = 1.0 / length if length else 0.0
+    cdef double left_length = 1.0 if length else 0.0
+    for i in range(dim):
+        left[i] = values[i] * per_length
+    if axis != NULL:
+        along = product_of(left, axis, dim, axis)
+        for i in range(dim):
+            left[i] -= along * axis[i]
+        left_length = length_of(left, dim)
+    return Direction(along_axis=along, left=left_length, rounding=round_vector(left, dim, out))
 
 
 cdef inline void split_bytes(
@@ -187,11 +218,9 @@ cdef inline void split_bytes(
 
 def store(vectors, stored, Py_ssize_t first_row, Py_ssize_t part, Py_ssize_t parts):
     cdef Matrix matrix = matrix_of(vectors, stored.cosine)
-    cdef Arrays arrays = arrays_of(stored.arrays, first_row + matrix.rows, matrix.dim)
-    cdef Py_ssize_t i, row, dim = arrays.dim, width = arrays.width
-    cdef int8_t[MAX_DIM] steps
+    cdef Arrays arrays = arrays_of(stored, first_row + matrix.rows, matrix.dim)
+    cdef Py_ssize_t i, row, dim = arrays.dim
     cdef Vector vector
-    cdef Rounding rounding
     with nogil:
         for i in range(
             part_start(matrix.rows, part, parts), part_start(matrix.rows, part + 1, parts)
@@ -201,12 +230,29 @@ def store(vectors, stored, Py_ssize_t first_row, Py_ssize_t part, Py_ssize_t par
             memcpy(arrays.vectors + row * dim, vector.values, dim * sizeof(float))
             arrays.gain[row] = vector.gain
             arrays.max_similarity[row] = max_similarity_of(vector, matrix.cosine)
-            rounding = round_vector(vector.values, dim, vector.length, steps)
-            split_bytes(steps, width, arrays.high + row * width, arrays.low + row * width)
-            arrays.step[row] = rounding.step
-            arrays.coarse_error[row] = rounding.coarse_error
-            arrays.fine_error[row] = rounding.fine_error
     raise_first_bad((matrix.faults,))
+
+
+def round_rows(stored, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t part, Py_ssize_t parts):
+    cdef Arrays arrays = arrays_of(stored, stop, stored.arrays.vectors.shape[1])
+    cdef Py_ssize_t row, count = stop - start, dim = arrays.dim, width = arrays.width
+    cdef int8_t[MAX_DIM] steps
+    cdef const float* values
+    cdef double length
+    cdef Direction direction
+    with nogil:
+        for row in range(
+            start + part_start(count, part, parts), start + part_start(count, part + 1, parts)
+        ):
+            values = arrays.vectors + row * dim
+            length = sqrt(product_of(values, values, dim, <const char*>values + LOOK_AHEAD))
+            direction = round_direction(values, length, &arrays, steps)
+            split_bytes(steps, width, arrays.high + row * width, arrays.low + row * width)
+            arrays.step[row] = direction.rounding.step
+            arrays.coarse_error[row] = direction.rounding.coarse_error
+            arrays.fine_error[row] = direction.rounding.fine_error
+            if arrays.along_axis != NULL:
+                arrays.along_axis[row] = direction.along_axis
 
 
 cdef inline int32_t sum_of(const int8_t* steps, Py_ssize_t dim) noexcept nogil:
@@ -218,15 +264,16 @@ cdef inline int32_t sum_of(const int8_t* steps, Py_ssize_t dim) noexcept nogil:
 
 
 cdef void round_query(
-    Vector query, Py_ssize_t dim, RoundedQuery* coarse, RoundedQuery* fine
+    Vector query, const Arrays* arrays, RoundedQuery* coarse, RoundedQuery* fine
 ) noexcept nogil:
     """Round a query for the bounds from all bits and from the high bits. They share `steps`."""
-    cdef Rounding rounding = round_vector(query.values, dim, query.length, fine.steps)
-    cdef double total = sum_of(fine.steps, dim)
+    cdef Direction direction = round_direction(query.values, query.length, arrays, fine.steps)
+    cdef Rounding rounding = direction.rounding
+    cdef double total = sum_of(fine.steps, arrays.dim)
     fine.zero = FINE_ZERO * total
     fine.step = rounding.step
-    fine.error_weight = 1.0 + rounding.fine_error
-    fine.rest_weight = 0.0
+    fine.error_weight = direction.left + rounding.fine_error
+    fine.rest_weight = direction.along_axis
     fine.constant = rounding.fine_error + SLACK
     coarse[0] = fine[0]
     coarse.zero = COARSE_ZERO * total / 16
@@ -261,7 +308,8 @@ cdef inline float max_cosine(
 cdef inline float cosine_from_all_bits(
     const Arrays* arrays, Py_ssize_t row, int32_t high, int32_t low, const RoundedQuery* fine
 ) noexcept nogil:
-    return max_cosine(16 * high + low, arrays.step[row], arrays.fine_error[row], 0.0, fine)
+    cdef float along = 0.0 if arrays.along_axis == NULL else arrays.along_axis[row]
+    return max_cosine(16 * high + low, arrays.step[row], arrays.fine_error[row], along, fine)
 
 
 cdef inline void nibble_products(

@@ -274,7 +274,7 @@ cdef class Refiner:
 
 cdef Refiner refiner_of(stored, Py_ssize_t rows, Py_ssize_t dim, list baselines, options):
     cdef Refiner self = Refiner.__new__(Refiner)
-    self.arrays = arrays_of(stored.arrays, rows, dim)
+    self.arrays = arrays_of(stored, rows, dim)
     self.cosine = stored.cosine
     self.decay = stored_decay_of(options.policy, stored.code_of_type, &self.arrays, options.now)
     self.blend = self.decay.decay.blend

@@ -315,7 +315,7 @@ def search_stored(
         query.blend.baseline = baselines[i]
         scan.query_length = at_least(query.max_similarity, scan.query_length)
         if scan.uses_bounds:
-            round_query(query.vector, asked.dim, &query.coarse, &query.fine)
+            round_query(query.vector, scan.arrays, &query.coarse, &query.fine)
         if scan.sketches.size:
             sketch_query(query.vector, asked.dim, &scan.sketches, &query.sketch)
         selections.append(start_best(&query.best, k, rows_met, scan.arrays.order))

@@ -98,7 +98,7 @@ cdef inline void write_sketch(
 
 def store_sketches(products, stored, Py_ssize_t first_row):
     cdef Py_ssize_t i, row, count = len(products), dim = stored.arrays.vectors.shape[1]
-    cdef Arrays arrays = arrays_of(stored.arrays, first_row + count, dim)
+    cdef Arrays arrays = arrays_of(stored, first_row + count, dim)
     cdef Sketches sketches = sketches_of(stored, first_row + count, dim)
     cdef const float* values = <float*>data_of(products, cnp.NPY_FLOAT32, count * sketches.size)
     cdef double gain
@@ -123,7 +123,7 @@ cdef void sketch_query(
     for i in range(size):
         direction = sketches.directions + i * dim
         coordinates[i] = product_of(direction, query.values, dim, direction + dim) * per_length
-    cdef Rounding rounding = round_vector(coordinates, size, 1.0, rounded.steps)
+    cdef Rounding rounding = round_vector(coordinates, size, rounded.steps)
     for i in range(size):
         at_centre += <double>sketches.centre[i] * rounded.steps[i]
     rounded.zero = MIDDLE_LEVEL * sum_of(rounded.steps, size)

@@ -17,12 +17,21 @@ SLACK = 1e-4  # covers the kernels' float32 rounding
 BASELINE_SLACK = 1e-6  # and that of a baseline, as a share of it
 
 
-def cosine_bound_from_bytes(rows: Floats, query: Floats, *, high_bits_only: bool) -> Floats:
-    """Bound each row's cosine from its 8-bit copy, or the high four bits of that (compact.pxi)."""
-    rounded_rows, rounded_query = _round_to_bytes(rows, high_bits_only), _round_to_bytes(query)
-    row_error: Floats = norm(rows - rounded_rows, axis=1)
-    query_error = norm(query - rounded_query)
-    return rounded_rows @ rounded_query + row_error + (1 + row_error) * query_error + SLACK
+def cosine_bound_from_bytes(
+    rows: Floats, query: Floats, axis: Floats, *, high_bits_only: bool
+) -> Floats:
+    """Bound each row's cosine from its 8-bit copy, or the high four bits of that (compact.pxi).
+
+    `axis` is zero for an index that has none.
+    """
+    along, query_along = rows @ axis, query @ axis
+    left, query_left = rows - np.outer(along, axis), query - query_along * axis
+    rounded_rows, rounded_query = _round_to_bytes(left, high_bits_only), _round_to_bytes(query_left)
+    row_error = norm(left - rounded_rows, axis=1)
+    query_error = norm(query_left - rounded_query)
+    rounding = row_error * (norm(query_left) + query_error) + query_error + SLACK
+    bound: Floats = along * query_along + rounded_rows @ rounded_query + rounding
+    return bound
 
 
 def cosine_bound_from_sketch(rows: Floats, query: Floats, basis: Basis) -> Floats:

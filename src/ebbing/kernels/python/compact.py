@@ -18,5 +18,9 @@ def store(vectors: NDArray[Any], stored: Stored, first_row: int, part: int, part
         arrays.max_similarity[first_row + row] = max_similarity_of(vector, stored.cosine)
 
 
+def round_rows(*_: object) -> None:
+    """Store nothing."""
+
+
 def store_sketches(*_: object) -> None:
     """Store nothing."""

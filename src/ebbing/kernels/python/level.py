@@ -2,7 +2,7 @@
 # ruff: noqa: F401
 
 from ebbing.kernels.python.best import rank
-from ebbing.kernels.python.compact import store, store_sketches
+from ebbing.kernels.python.compact import round_rows, store, store_sketches
 from ebbing.kernels.python.decay import adjusted, adjusted_fast_path
 from ebbing.kernels.python.hits import judge_hits
 from ebbing.kernels.python.reader import read_floats
