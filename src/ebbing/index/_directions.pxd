@@ -9,7 +9,7 @@ cdef struct VectorRows:
 
 
 cdef class DirectionSum:
-    cdef readonly Py_ssize_t count
+    cdef Py_ssize_t count  # of the vectors that are not zero
     cdef Py_ssize_t dim
     cdef bint cosine
     cdef int64_t log_length_sum
@@ -17,3 +17,4 @@ cdef class DirectionSum:
 
     cdef VectorRows rows_of(self, stored, Py_ssize_t rows) except *
     cdef void add(self, const VectorRows* rows, Py_ssize_t row, int sign) noexcept
+    cdef bint are_identical(self, stored, Py_ssize_t size) except -1

@@ -11,6 +11,7 @@ from libc.math cimport fabs, llround, log2, sqrt
 from libc.stdint cimport int32_t, int64_t
 
 from ebbing.kernels.cython.arrays cimport data_of
+from ebbing.ranking.baseline import baseline_of_vectors
 
 cnp.import_array()
 
@@ -24,11 +25,42 @@ cdef inline float steps_per_component(const VectorRows* rows, Py_ssize_t row) no
     return rows.gain[row] / rows.max_similarity[row] * COMPONENT_UNIT
 
 
+cdef struct Means:
+    double cosine
+    double log_scale  # as in an interface.CosineTotals
+
+
+cdef inline Means means_of(DirectionSum rows, const cython.floating* query) noexcept:
+    """Return the means over all rows for one query."""
+    cdef double[4] products = [0, 0, 0, 0]  # four sums, so that no addition waits for the last
+    cdef double[4] squares = [0, 0, 0, 0]
+    cdef double value, largest = 1.0
+    cdef Py_ssize_t i, j, dim = rows.dim
+    if cython.floating is double:  # scaling keeps the squares from underflowing
+        largest = 1e-300
+        for i in range(dim):
+            largest = max(fabs(query[i]), largest)
+    cdef double per_largest = 1.0 / largest
+    for i in range(0, dim, 4):
+        for j in range(4):
+            value = query[i + j] * per_largest if i + j < dim else 0.0
+            products[j] += value * rows.components[i + j]
+            squares[j] += value * value
+    cdef double length = sqrt(squares[0] + squares[1] + squares[2] + squares[3])
+    cdef double product = products[0] + products[1] + products[2] + products[3]
+    if not (length > 0.0 and rows.count):
+        return Means(cosine=0.0, log_scale=0.0)
+    cdef Means means = Means(cosine=product / length / COMPONENT_UNIT / rows.count, log_scale=0.0)
+    if not rows.cosine:
+        means.log_scale = log2(length * largest) + rows.log_length_sum / LOG_UNIT / rows.count
+    return means
+
+
 @cython.final
 cdef class DirectionSum:
     def __cinit__(self, stored, Py_ssize_t size):
         self.dim, self.cosine = stored.arrays.vectors.shape[1], stored.cosine
-        self.components = <int64_t*>PyMem_Calloc(self.dim, sizeof(int64_t))
+        self.components = <int64_t*>PyMem_Calloc(self.dim + 3, sizeof(int64_t))  # read in fours
         if self.components == NULL:
             raise MemoryError
         cdef VectorRows rows = self.rows_of(stored, size)
@@ -65,7 +97,7 @@ cdef class DirectionSum:
         if not self.cosine:
             self.log_length_sum += sign * llround(log2(rows.max_similarity[row]) * LOG_UNIT)
 
-    def are_identical(self, stored, Py_ssize_t size, /):
+    cdef bint are_identical(self, stored, Py_ssize_t size) except -1:
         # The mean of unit vectors is as long as one of them only if they are all the same.
         cdef VectorRows rows = self.rows_of(stored, size)
         cdef Py_ssize_t i, row = 0
@@ -80,28 +112,24 @@ cdef class DirectionSum:
                 return False
         return True
 
-    def means(self, queries, /):
-        cdef cnp.ndarray array = cnp.PyArray_FROM_OTF(
-            queries, cnp.NPY_FLOAT64, cnp.NPY_ARRAY_IN_ARRAY | cnp.NPY_ARRAY_FORCECAST
-        )
-        cdef const double* query = <double*>cnp.PyArray_DATA(array)
-        cdef Py_ssize_t i, dim = self.dim
-        cdef double value, largest, per_largest, product, squares, cosine, log_scale
-        means = []
-        for _ in range(cnp.PyArray_SIZE(array) // dim):
-            largest, product, squares, cosine, log_scale = 1e-300, 0.0, 0.0, 0.0, 0.0
-            for i in range(dim):
-                largest = max(fabs(query[i]), largest)
-            per_largest = 1.0 / largest  # keeps the squares from underflowing
-            for i in range(dim):
-                value = query[i] * per_largest
-                product += value * self.components[i]
-                squares += value * value
-            if squares > 0.0 and self.count:
-                cosine = product / sqrt(squares) / COMPONENT_UNIT / self.count
-                if not self.cosine:
-                    log_scale = log2(sqrt(squares) * largest)
-                    log_scale += self.log_length_sum / LOG_UNIT / self.count
-            means.append((cosine, log_scale))
-            query += dim
-        return means
+    def baselines(self, cnp.ndarray queries, stored, Py_ssize_t size, /):
+        cdef bint is_single = cnp.PyArray_TYPE(queries) == cnp.NPY_FLOAT32
+        if not (is_single and cnp.PyArray_ISCARRAY_RO(queries)):
+            is_single = False
+            queries = cnp.PyArray_FROM_OTF(
+                queries, cnp.NPY_FLOAT64, cnp.NPY_ARRAY_IN_ARRAY | cnp.NPY_ARRAY_FORCECAST
+            )
+        cdef void* values = cnp.PyArray_DATA(queries)
+        cdef bint are_identical = self.are_identical(stored, size)
+        cdef Py_ssize_t i
+        cdef Means means
+        found = []
+        for i in range(cnp.PyArray_SIZE(queries) // self.dim):
+            if is_single:
+                means = means_of(self, <const float*>values + i * self.dim)
+            else:
+                means = means_of(self, <const double*>values + i * self.dim)
+            found.append(
+                baseline_of_vectors(self.count, means.cosine, means.log_scale, are_identical)
+            )
+        return found

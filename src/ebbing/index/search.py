@@ -12,8 +12,7 @@ from ebbing.index.storage import Storage
 from ebbing.inputs.errors import refusal, shown
 from ebbing.kernels import threads
 from ebbing.kernels.interface import BadRow, Booleans, Integers, Ranking
-from ebbing.ranking.baseline import baseline_of_vectors
-from ebbing.ranking.top import best_of
+from ebbing.kernels.stored import Stored
 
 # Queries in one pass over the rows; their 8-bit copies then stay in the second-level cache.
 _BATCH = 256
@@ -32,8 +31,12 @@ def search(
 ) -> list[Ranking]:
     """Answer one query, or some rows of a matrix of them, in one pass."""
     stored, size = storage.stored, len(storage.ids)
-    rows = _matching_rows(storage, options)
-    baselines = _baselines(storage, queries, options)
+    listed = None if options.ids is None else storage.ids.rows_of(options.ids)
+    rows = listed if options.types is None else _rows_of_types(stored, size, listed, options.types)
+    if options.baseline is None and storage.directions is not None:
+        baselines = storage.directions.baselines(queries, stored, size)
+    else:
+        baselines = [options.baseline or 0.0] * (queries.size // storage.dim)
     kernel = partial(kernels.active.search_stored, stored, size, rows, queries, baselines, options)
     work = (size if rows is None else len(rows)) * (queries.size + 7 * storage.dim + 512) // 400
     work //= 1 if stored.basis is None else 3
@@ -50,32 +53,21 @@ def search(
             f"this Blend has an importance_weight, but id {shown(key)} has no importance"
         ) from None
     rankings = []
-    for baseline, *selections in zip(baselines, *parts, strict=True):
-        ranking = best_of(selections, options.k, stored.arrays.order)
+    for number, selection in enumerate(parts[0]):
+        if len(parts) > 1:
+            selection = np.concatenate([part[number] for part in parts])  # noqa: PLW2901
+        ranking = kernels.active.rank(selection, options.k, stored.arrays.order)
         ranking.ids = storage.ids.ids_of(ranking.ids)
-        ranking.baseline = baseline
+        ranking.baseline = baselines[number]
         rankings.append(ranking)
     return rankings
 
 
-def _baselines(storage: Storage, queries: NDArray[Any], options: SearchOptions) -> list[float]:
-    directions = storage.directions
-    if options.baseline is not None or directions is None:
-        return [options.baseline or 0.0] * (queries.size // storage.dim)
-    are_identical = directions.are_identical(storage.stored, len(storage.ids))
-    return [
-        baseline_of_vectors(directions.count, mean_cosine, mean_log_scale, are_identical)
-        for mean_cosine, mean_log_scale in directions.means(queries)
-    ]
-
-
-def _matching_rows(storage: Storage, options: SearchOptions) -> Integers | Booleans | None:
-    """List or flag the rows that the filters by id and type keep, or None if there is neither."""
-    rows = None if options.ids is None else storage.ids.rows_of(options.ids)
-    if (wanted := options.types) is None:
-        return rows
-    stored = storage.stored
-    codes = stored.arrays.type_codes[slice(len(storage.ids)) if rows is None else rows]
+def _rows_of_types(
+    stored: Stored, size: int, rows: Integers | None, wanted: set[str]
+) -> Integers | Booleans:
+    """List or flag the rows of the wanted types, among `rows` or else among the first `size`."""
+    codes = stored.arrays.type_codes[slice(size) if rows is None else rows]
     known = stored.code_of_type
     kept = [known[name] for name in wanted if name in known] + [-1] * ("" in wanted)
     keep = np.isin(codes, np.array(kept, np.int32), kind="sort")  # the default is slow for a few

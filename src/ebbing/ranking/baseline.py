@@ -1,5 +1,6 @@
 """Chooses the baseline: about what an unrelated memory scores. Only a score above it decays."""
 
+from functools import lru_cache
 from typing import Literal, TypeAlias
 
 from ebbing.inputs.errors import shown
@@ -70,8 +71,14 @@ def baseline_of_vectors(
     if count < MIN_SCORES or are_identical or not mean_cosine > 0.4:
         return 0.0
     # `search` and `Index` sum in different ways. Rounding hides the last bits in which they differ.
-    scale = _rounded(2.0 ** min(mean_log_scale, 1023))  # only a query that is refused goes higher
-    level = round(mean_cosine, 3)
+    # Only a query that is refused has a scale over 2^1023.
+    scale = _rounded(2.0 ** min(mean_log_scale, 1023)) if mean_log_scale else 1.0
+    return _baseline_at(round(1000 * mean_cosine), scale)
+
+
+@lru_cache(1024)  # it would take a tenth of a small search
+def _baseline_at(cosine_thousandths: int, scale: float) -> float:
+    level = cosine_thousandths / 1000
     return _rounded(_SHARE_OF_MEAN * level * _ramp(level, 0.4, 0.6) * scale)
 
 

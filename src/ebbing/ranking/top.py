@@ -20,10 +20,8 @@ from ebbing.kernels.interface import (
     NO_NAMES,
     BadRow,
     CosineTotals,
-    Integers,
     Ranking,
     Request,
-    Selection,
     Source,
 )
 from ebbing.ranking.adjusted import read_importance
@@ -84,7 +82,9 @@ def top_k(
 
 def _select(similarity: Source, rows: int, request: Request, workers: int) -> Ranking:
     kernel = partial(kernels.active.select, similarity, rows, request)
-    best = best_of(threads.run(kernel, rows // 2, workers), request.k)
+    parts = threads.run(kernel, rows // 2, workers)
+    selection = parts[0] if len(parts) == 1 else np.concatenate(parts)
+    best = kernels.active.rank(selection, request.k, None)
     best.baseline = request.baseline
     return best
 
@@ -161,11 +161,6 @@ def _estimate_from_cosines(parts: Sequence[CosineTotals]) -> float:
     if count == 0:
         return 0.0
     return baseline_of_vectors(count, cosine_sum / count, log_scale_sum / count, lowest == highest)
-
-
-def best_of(parts: Sequence[Selection], k: int, order: Integers | None = None) -> Ranking:
-    """Merge what each part of a kernel selected."""
-    return kernels.active.rank(parts[0] if len(parts) == 1 else np.concatenate(parts), k, order)
 
 
 def read_k(k: object) -> int:
