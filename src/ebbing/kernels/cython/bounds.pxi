@@ -29,7 +29,6 @@ def bounds_of_run(stored, Py_ssize_t first_row, vector, double baseline, options
     refiner.decay.prepare_bounds(options.policy)
     cdef SharedBound shared = refiner.decay.bound_of_run(&summary)
     refiner.decay.bounds(&run, shared.band, decay)
-    cdef RoundedQuery decayed = with_decay(query.coarse, shared.score, baseline)
     cdef TermBuffers buffers
     cdef Terms of_sketch, of_high_bits
     read_terms(&of_sketch, copy_of(&sketches), &run, &buffers)
@@ -39,7 +38,9 @@ def bounds_of_run(stored, Py_ssize_t first_row, vector, double baseline, options
             "sketch": cosine_at(&of_sketch, sketch, i, &query.sketch),
             "high_bits": cosine_at(&of_high_bits, high, i, &query.coarse),
             "all_bits": cosine_from_all_bits(rows, row, high[i], low[i], &query.fine),
-            "quick_score": cosine_at(&of_high_bits, high, i, &decayed),
+            "quick_score": quick_score_bound(
+                cosine_at(&of_high_bits, high, i, &query.coarse), factor_of(shared.score), baseline
+            ),
             "row_decay": decay[i],
             "run_decay": shared.score,
         }

@@ -15,7 +15,7 @@
 # Needs: reader.pxi, vectors.pxi
 
 cimport numpy as cnp
-from libc.math cimport fabs, fabsf, sqrt
+from libc.math cimport fabsf, sqrt
 from libc.stdint cimport int8_t, int32_t, int64_t, uint8_t, uint32_t
 from libc.string cimport memcpy, memset
 
@@ -39,8 +39,6 @@ cdef extern from *:
     # Covers the float32 rounding of the bound and of the full score. Each of their few sums has
     # at most MAX_DIM / LANES + LANES + 5 terms in a row, and so is off by under 1e-5 of its size.
     const double SLACK "1e-4"
-    # A small decay factor shrinks SLACK, so the rounding of a baseline has its own allowance.
-    const double BASELINE_SLACK "1e-6"
     # A row's byte is its number of steps plus 128. Unread, its low four bits count as 7.5.
     const double FINE_ZERO "128.0"
     const double COARSE_ZERO "120.5"
@@ -278,19 +276,6 @@ cdef void round_query(
     coarse[0] = fine[0]
     coarse.zero = COARSE_ZERO * total / 16
     coarse.step = 16 * rounding.step
-
-
-cdef inline RoundedQuery with_decay(
-    RoundedQuery rounded, float factor, double baseline
-) noexcept nogil:
-    """Return a copy that bounds `baseline + (cosine - baseline) * factor`."""
-    rounded.step *= factor
-    rounded.error_weight *= factor
-    rounded.rest_weight *= factor
-    rounded.constant = (
-        rounded.constant * factor + (1.0 - factor) * baseline + BASELINE_SLACK * fabs(baseline)
-    )
-    return rounded
 
 
 cdef inline float max_cosine(

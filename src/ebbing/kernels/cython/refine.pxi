@@ -7,23 +7,28 @@
 # Needs: best.pxi, compact.pxi, decay.pxi, queries.pxi, stored_decay.pxi, vectors.pxi
 
 cimport cython
-from libc.math cimport INFINITY, NAN
+from libc.math cimport INFINITY, NAN, fabsf
 from libc.stdint cimport int32_t, uint8_t, uint64_t
 
 from ebbing.kernels._unpacked cimport Blend
 from ebbing.kernels.cython.candidates cimport UNREAD, Candidates, pad_bounds
-from ebbing.kernels.cython.fastmath cimport at_least, fill, if_null
+from ebbing.kernels.cython.fastmath cimport fill, if_null
 from ebbing.kernels.cython.groups cimport (
     GROUP, SPARE, Group, Mask, all_of, bits_at_least, values_of, group_of, keep_at_least,
     list_places, lowest_bit, row_in,
 )
-from ebbing.kernels.cython.lanes cimport prefetch
+from ebbing.kernels.cython.lanes cimport multiply_add, prefetch
 
+
+cdef extern from *:
+    # A small decay factor shrinks SLACK, so the rounding of a baseline has its own allowance.
+    const float BASELINE_SLACK "1e-6f"
+    const float LEAST_FACTOR "1e-20f"  # a lower one could underflow
 
 # For each row of a group, the values that go into the bound on its score.
 cdef struct Terms:
-    float factor  # if over 0, no row's decay factor exceeds this, and the next two are unused
-    const double* static_bound
+    const float* factor  # the most that decay leaves of each cosine; NULL if float32 will not do
+    const double* static_bound  # unset if the group has one bound and `factor` holds it
     const double* max_similarity
     const float* step
     const float* error
@@ -31,6 +36,7 @@ cdef struct Terms:
 
 # Memory for the terms that cannot be read in place from the index's arrays.
 cdef struct TermBuffers:
+    float[GROUP] factor
     double[GROUP] static_bound
     double[GROUP] max_similarity
     float[GROUP] step
@@ -61,6 +67,17 @@ cdef inline float cosine_at(
     return max_cosine(products[at], terms.step[at], terms.error[at], terms.rest[at], rounded)
 
 
+cdef inline float quick_score_bound(float cosine, float factor, float baseline) noexcept nogil:
+    """A score that `adjust` does not exceed, for a cosine and a baseline from -1 to 1."""
+    cdef float raised = baseline + BASELINE_SLACK * fabsf(baseline)
+    cdef float decayed = multiply_add(cosine - baseline, factor, raised)
+    return decayed if decayed < cosine else cosine
+
+
+cdef inline float factor_of(double static_bound) noexcept nogil:
+    return max(<float>static_bound, LEAST_FACTOR)
+
+
 cdef inline void read_terms(
     Terms* terms, Copy copy, const Group* group, TermBuffers* buffers
 ) noexcept nogil:
@@ -89,7 +106,7 @@ cdef class Refiner:
     cdef bint cosine
     cdef StoredDecay decay
     cdef Blend blend  # with the highest baseline of any query, so that it bounds all their scores
-    cdef bint allows_factor  # whether a bound on a score can be a line in the cosine, in float32
+    cdef bint allows_factor  # whether `quick_score_bound` applies
     cdef double min_similarity
     cdef Py_ssize_t effort  # rises by 1 when a row's low bits are read, and by 2 when it is scored
 
@@ -98,15 +115,20 @@ cdef class Refiner:
     ) noexcept nogil:
         """Set the terms for decay and length. `read_terms` adds the others."""
         cdef Terms terms = Terms(
-            factor=0.0, static_bound=&buffers.static_bound[0], max_similarity=&ONES[0], step=NULL,
+            factor=NULL, static_bound=&buffers.static_bound[0], max_similarity=&ONES[0], step=NULL,
             error=NULL, rest=NULL,
         )
+        cdef Py_ssize_t i
         if not shared.is_tight:
             self.decay.bounds(group, shared.band, buffers.static_bound)
-        elif self.allows_factor:
-            terms.factor = at_least(shared.score, 1e-20)
-        else:
+        elif not self.allows_factor:
             fill(buffers.static_bound, group.count, shared.score)
+        if self.allows_factor:
+            terms.factor = buffers.factor
+            for i in range(group.count):
+                buffers.factor[i] = factor_of(
+                    shared.score if shared.is_tight else buffers.static_bound[i]
+                )
         if not self.cosine:
             terms.max_similarity = values_of(
                 self.arrays.max_similarity, group, &buffers.max_similarity[0]
@@ -119,23 +141,21 @@ cdef class Refiner:
     ) noexcept nogil:
         """Write a bound on each row's score, and list the places of those that reach the k-th."""
         cdef double most, length = query.max_similarity, least = self.min_similarity
-        cdef double score = query.best.last.score
         cdef Blend blend = query.blend
         cdef Py_ssize_t i
-        if terms.factor:
-            rounded = with_decay(rounded, terms.factor, blend.baseline)
+        cdef float cosine, score_bound, baseline = blend.baseline, least_cosine = least
+        if terms.factor != NULL:
             for i in range(count):
-                bound[i] = cosine_at(&terms, products, i, &rounded)
-            # Decay never raises a score, so the cosine itself must reach the k-th best too.
-            least = at_least(score, least)
-            score = at_least(least * terms.factor + (1.0 - terms.factor) * blend.baseline, score)
+                cosine = cosine_at(&terms, products, i, &rounded)
+                score_bound = quick_score_bound(cosine, terms.factor[i], baseline)
+                bound[i] = score_bound if cosine >= least_cosine else <float>NAN
         else:
             for i in range(count):
                 most = similarity_bound(
                     cosine_at(&terms, products, i, &rounded), terms.max_similarity[i], length
                 )
                 bound[i] = adjust(most if most >= least else NAN, terms.static_bound[i], blend)
-        keep_at_least(&kept, bound, score)
+        keep_at_least(&kept, bound, query.best.last.score)
         return list_places(&kept, places)
 
     cdef void refine_candidates(self, Query* query, float least) noexcept nogil:

@@ -71,11 +71,9 @@ def decay_bound(age_days: float, memory_type: str | None, policy: Policy) -> flo
 
 
 def quick_score_bound(cosine_bound: Floats, factor: float, baseline: float) -> Floats:
-    """Bound the scores of rows whose decay factors are at most `factor` (refine.pxi).
-
-    A cosine under the baseline is its own score, which lies under this line too.
-    """
-    return factor * cosine_bound + (1 - factor) * baseline + BASELINE_SLACK * abs(baseline)
+    """Bound the scores of rows whose decay factors are at most `factor` (refine.pxi)."""
+    decayed = baseline + (cosine_bound - baseline) * factor + BASELINE_SLACK * abs(baseline)
+    return np.minimum(decayed, cosine_bound)
 
 
 def _round_to_bytes(vectors: Floats, high_bits_only: bool = False) -> Floats:
