@@ -10,9 +10,11 @@ from threadpoolctl import threadpool_limits
 
 import ebbing
 from benchmarks import data, peers
+from benchmarks.index.by_numpy import adjusted
 
 PEERS = ["HNSW32", "PQ96x4fs", "PQ192x4fs", "RaBitQfs"]
-DECAYS = {"the `fact` curve": data.TABLE.curves["fact"], "no decay": None}
+FACT, UNTYPED, NO_DECAY = "the `fact` curve", "the untyped curve", "no decay"
+DECAYS = {FACT: data.TABLE.curves["fact"], UNTYPED: data.TABLE.untyped, NO_DECAY: None}
 K, QUERIES, TRAINING_ROWS = 10, 100, 20_000
 
 
@@ -32,6 +34,7 @@ class Corpus:
         self.vectors, self.queries = data.real_embeddings(rows, QUERIES)
         _, self.age, _ = data.hits(rows)
         self.index = self.build_ours()
+        self.mean = self.vectors.mean(axis=0)
         self._peers = {}
 
     def build_ours(self):
@@ -59,7 +62,10 @@ corpus = lru_cache(1)(Corpus)
 
 
 class Task:
-    """Finding the top 10 for each query of a corpus, under one decay."""
+    """Finding the top 10 for each query of a corpus, under one decay.
+
+    A peer is given each row's decay factor in advance, which `Index` works out in every search.
+    """
 
     def __init__(self, corpus, decay):
         self.corpus, self.decay = corpus, decay
@@ -77,7 +83,10 @@ class Task:
         found = []
         for query in self.corpus.queries:
             rows = index.search(query[None], fetched)[1][0]
-            found.append(rows[peers.best(vectors.take(rows, 0) @ query * self.factor[rows], K)])
+            scores = vectors.take(rows, 0) @ query
+            if self.decay is not None:
+                scores = adjusted(scores, self.factor[rows], float(self.corpus.mean @ query))
+            found.append(rows[peers.best(scores, K)])
         return found
 
     def recall(self, found):

@@ -7,9 +7,7 @@ import numpy as np
 import ebbing
 from benchmarks import data
 from benchmarks.harness import OURS, Unchecked, race
-from benchmarks.index.approximate import DECAYS, PEERS, QUERIES, Task, build, corpus
-
-FACT, NO_DECAY = DECAYS
+from benchmarks.index.approximate import DECAYS, FACT, NO_DECAY, PEERS, QUERIES, UNTYPED, Task, build, corpus
 
 
 @race(
@@ -17,8 +15,10 @@ FACT, NO_DECAY = DECAYS
     dict.fromkeys(PEERS, 2),
     cases=[
         {"rows": 100_000, "decay": FACT},
-        {"rows": 100_000, "decay": NO_DECAY, "peers": dict.fromkeys(PEERS, 1)},
+        {"rows": 100_000, "decay": UNTYPED, "peers": dict.fromkeys(PEERS, 1)},
+        {"rows": 100_000, "decay": NO_DECAY, "peers": dict.fromkeys(PEERS, 1.1)},
         {"rows": 1_000_000, "decay": FACT},
+        {"rows": 1_000_000, "decay": UNTYPED, "peers": dict.fromkeys(PEERS)},
         {"rows": 1_000_000, "decay": NO_DECAY, "peers": dict.fromkeys(PEERS)},
     ],
     levels=True,

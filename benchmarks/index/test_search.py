@@ -1,5 +1,5 @@
 from datetime import timedelta
-from functools import lru_cache
+from functools import cached_property, lru_cache, partial
 from itertools import cycle
 
 import faiss
@@ -7,117 +7,152 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 import ebbing
-from benchmarks import data, peers
+from benchmarks import data
 from benchmarks.harness import OURS, Unchecked, race
+from benchmarks.index import by_numpy
 
 HALF_LIFE = ebbing.Exponential(30, floor=0)
-# A time is that of this many different queries, since some prune better than others.
-QUERIES = 8
-EACH = f", {QUERIES} queries"
+HALF_LIFE_SECONDS = HALF_LIFE.half_life_days * data.DAY
+# A time is that of many different queries, since some prune better than others and a CPU learns
+# the branches of a few. A large index has too many branches for that, and takes fewer queries.
+QUERIES, FEW_QUERIES = 100, 8
+EACH = f", {FEW_QUERIES} queries"
+
+
+def embeddings(rows, dim, kind):
+    is_real = kind in {"real", "crowded"}
+    pair = data.real_embeddings(rows, QUERIES) if is_real else data.embeddings(rows, dim, QUERIES)
+    if kind == "identical":
+        pair[0][:] = pair[0][0]
+    common = np.random.default_rng(8).standard_normal(dim, np.float32)
+    for vectors in pair if is_real else ():
+        if kind == "crowded":  # as with e5, unrelated vectors get a cosine of about 0.77
+            vectors += 1.7 * common / np.linalg.norm(common)
+        vectors /= np.sqrt(np.vecdot(vectors, vectors))[:, np.newaxis]  # some were float16
+    return pair
 
 
 class Corpus:
-    def __init__(self, rows, dim, kind):
-        self.vectors, self.queries = (
-            data.real_embeddings(rows, 100) if kind == "real" else data.embeddings(rows, dim, 100)
-        )
-        if kind == "identical":
-            self.vectors[:] = self.vectors[0]
-        _, age, self.codes = data.hits(len(self.vectors))
+    """Rows in order of time, with every type of the default table or with none."""
+
+    def __init__(self, rows, dim, kind, is_typed):
+        self.vectors, self.queries = embeddings(rows, dim, kind)
+        _, age, codes = data.hits(rows)
         self.age = np.sort(age)[::-1].copy()
         self.created = data.SECONDS - self.age * data.DAY
-        self.types = data.TABLE.encode(data.type_names(self.codes))
+        self.codes = codes if is_typed else None
+        self.types = data.TABLE.encode(data.type_names(codes)) if is_typed else None
         self.index = ebbing.Index(dim)
-        self.index.add(np.arange(len(self.age)), self.vectors, self.created, self.types)
-        self.flat = faiss.IndexFlatIP(dim)
-        self.flat.add(self.vectors)
+        self.index.add(np.arange(rows), self.vectors, self.created, self.types)
+        self.peer = by_numpy.Index(self.vectors, self.created, self.codes)
 
-    def each(self, search):
-        return lambda: [search(query) for query in self.queries[:QUERIES]]
+    @cached_property
+    def flat(self):
+        flat = faiss.IndexFlatIP(self.index.dim)
+        flat.add(self.vectors)
+        return flat
 
-    def with_index(self, **options):
-        return self.each(
-            lambda q: self.index.search(q, now=data.NOW, **options).adjusted_similarity
-        )
+    def each(self, search, queries=FEW_QUERIES):
+        asked = list(self.queries[:queries])
+        return lambda: [search(query) for query in asked]
 
-    def with_search(self, **options):
-        return self.each(
-            lambda q: (
-                ebbing.search(self.vectors, q, self.age, self.types, **options).adjusted_similarity
-            )
-        )
+    def with_index(self, queries=FEW_QUERIES, **options):
+        search = partial(self.index.search, now=data.NOW, **options)
+        return self.each(lambda query: search(query).adjusted_similarity, queries)
 
-    def with_faiss(self):
-        return Unchecked(self.each(lambda query: self.flat.search(query[None], 10)))
-
-    def with_numpy(self, factor=None):
+    def with_search(self, queries=FEW_QUERIES, **options):
         def search(query):
-            scores = (self.vectors @ query) * (
-                factor() if factor else peers.table_factor(self.age, self.codes)
-            )
-            return scores[peers.best(scores)]
+            found = ebbing.search(self.vectors, query, self.age, self.types, **options)
+            return found.adjusted_similarity
 
-        return self.each(search)
+        return self.each(search, queries)
+
+    def with_faiss(self, queries=FEW_QUERIES):
+        """Search by similarity alone, which is less work than the others do."""
+        return Unchecked(self.each(lambda query: self.flat.search(query[None], 10), queries))
 
 
-def corpus(rows, dim, kind="clustered", workers=1):
+def corpus(rows, dim, kind="clustered", types="typed", workers=1):
     threadpool_limits(workers)
     faiss.omp_set_num_threads(workers)
-    return _corpus(rows, dim, kind)
+    return _corpus(rows, dim, kind, types == "typed")
 
 
 _corpus = lru_cache(1)(Corpus)
 
 
-def sizes(small, large, largest):
-    return [
-        {
-            "rows": 100,
-            "dim": 384,
-            "kind": "clustered",
-            "workers": 1,
-            "peers": {"faiss": None, "NumPy": None},
-        },
-        {"rows": 2760, "dim": 384, "kind": "real", "workers": 1, "peers": small},
-        {"rows": 3000, "dim": 384, "kind": "clustered", "workers": 1, "peers": small},
-        {"rows": 3000, "dim": 1536, "kind": "clustered", "workers": 1, "peers": small},
-        {"rows": 100_000, "dim": 1536, "kind": "clustered", "workers": 1, "peers": large},
-        {"rows": 100_000, "dim": 384, "kind": "clustered", "workers": 1, "peers": large},
-        {"rows": 1_000_000, "dim": 384, "kind": "clustered", "workers": 1, "peers": largest},
-        {"rows": 1_000_000, "dim": 384, "kind": "clustered", "workers": 2, "peers": largest},
-    ]
+def case(rows, dim, kind, types, peers, **more):
+    return {"rows": rows, "dim": dim, "kind": kind, "types": types, "peers": peers, **more}
 
 
-FLAT = {"faiss": 4, "NumPy": 6}
+def timed(rows, *rest, workers=1):
+    return case(rows, *rest, workers=workers, queries=QUERIES if rows <= 3000 else FEW_QUERIES)
+
+
+# What a tenant's vectors may be like: their dimensions, their kind, and whether they have types.
+TENANTS = [
+    (384, "real", "untyped"),
+    (384, "real", "typed"),
+    (384, "crowded", "untyped"),
+    (1536, "clustered", "untyped"),
+]
 LARGE = [
     {"rows": 1_000_000, "dim": 384},
     {"rows": 100_000, "dim": 384},
     {"rows": 100_000, "dim": 1536},
 ]
+SIZE = "{rows:,} x {dim} {kind}, {types}"
+FLAT = {"faiss": 4, "NumPy": 6}
 
 
 @race(
-    "`Index.search`, {rows:,} x {dim} {kind}, workers={workers}" + EACH,
+    "`Index.search`, " + SIZE + ", workers={workers}, {queries} queries",
     {},
-    cases=sizes({"faiss": None, "NumPy": 3}, FLAT, FLAT),
+    cases=[
+        timed(100, 384, "real", "untyped", {"faiss": None, "NumPy": None}),
+        *(timed(300, *tenant, {"faiss": None, "NumPy": 2}) for tenant in TENANTS),
+        *(timed(3000, *tenant, {"faiss": None, "NumPy": 3}) for tenant in TENANTS),
+        timed(40_000, 384, "crowded", "untyped", FLAT),
+        timed(100_000, 384, "real", "untyped", FLAT),
+        timed(100_000, 1536, "clustered", "typed", FLAT),
+        timed(100_000, 384, "clustered", "typed", FLAT),
+        timed(1_000_000, 384, "clustered", "typed", FLAT),
+        timed(1_000_000, 384, "clustered", "typed", FLAT, workers=2),
+    ],
     levels=True,
 )
-def test_index(rows, dim, kind, workers):
-    c = corpus(rows, dim, kind, workers)
-    return {OURS: c.with_index(workers=workers), "faiss": c.with_faiss(), "NumPy": c.with_numpy()}
+def test_index(rows, dim, kind, types, workers, queries):
+    c = corpus(rows, dim, kind, types, workers)
+    return {
+        OURS: c.with_index(queries, workers=workers),
+        "faiss": c.with_faiss(queries),
+        "NumPy": c.each(lambda query: c.peer.search(query, c.peer.factor(data.SECONDS)), queries),
+    }
 
 
 @race(
-    "`search`, {rows:,} x {dim} {kind}, workers={workers}" + EACH,
+    "`search`, " + SIZE + ", workers={workers}, {queries} queries",
     {},
-    cases=sizes(
-        {"faiss": None, "NumPy": 1}, {"faiss": None, "NumPy": 1}, {"faiss": 1 / 1.15, "NumPy": 1}
-    ),
+    cases=[
+        timed(300, 384, "real", "untyped", {"faiss": None, "NumPy": None}),
+        *(timed(3000, *tenant, {"faiss": None, "NumPy": 1}) for tenant in TENANTS),
+        timed(3000, 768, "clustered", "untyped", {"NumPy": 1}),
+        timed(30_000, 384, "real", "untyped", {"NumPy": 1}),
+        timed(30_000, 1536, "clustered", "untyped", {"NumPy": 1}),
+        *(
+            timed(1_000_000, 384, "clustered", "typed", {"faiss": 1 / 1.15, "NumPy": 1}, workers=n)
+            for n in (1, 2)
+        ),
+    ],
     levels=True,
 )
-def test_search(rows, dim, kind, workers):
-    c = corpus(rows, dim, kind, workers)
-    return {OURS: c.with_search(workers=workers), "faiss": c.with_faiss(), "NumPy": c.with_numpy()}
+def test_search(rows, dim, kind, types, workers, queries):
+    c = corpus(rows, dim, kind, types, workers)
+    return {
+        OURS: c.with_search(queries, workers=workers),
+        "faiss": c.with_faiss(queries),
+        "NumPy": c.each(lambda query: by_numpy.search(c.vectors, query, c.age, c.codes), queries),
+    }
 
 
 @race(
@@ -130,7 +165,9 @@ def test_half_life(rows, dim):
     return {
         OURS: c.with_index(decay=HALF_LIFE),
         "faiss": c.with_faiss(),
-        "NumPy": c.with_numpy(lambda: np.exp(c.age * (-np.log(2) / 30))),
+        "NumPy": c.each(
+            lambda query: c.peer.search(query, np.exp2((c.created - data.SECONDS) / HALF_LIFE_SECONDS))
+        ),
     }
 
 
@@ -211,26 +248,35 @@ def test_other_dtypes(rows, dtype):
     c = corpus(rows, 384)
     vectors = c.vectors.astype(dtype)
     return {
-        OURS: c.each(lambda q: ebbing.search(vectors, q, c.age, c.types, metric="dot").ids),
-        "NumPy": c.each(lambda q: peers.best(vectors @ q * peers.table_factor(c.age, c.codes))),
+        OURS: c.each(
+            lambda q: ebbing.search(vectors, q, c.age, c.types, metric="dot").adjusted_similarity
+        ),
+        "NumPy": c.each(lambda q: by_numpy.search(vectors, q, c.age, c.codes)),
     }
 
 
-@race("`search_batch`, 100 queries, {rows:,} x {dim}", {"NumPy": 4}, cases=LARGE[1:], levels=True)
-def test_batch(rows, dim):
-    c = corpus(rows, dim)
-
-    def with_numpy():
-        scores = c.queries @ c.vectors.T
-        scores *= peers.table_factor(c.age, c.codes).astype(np.float32)
-        top = np.take_along_axis(scores, np.argpartition(scores, -10)[:, -10:], 1)
-        return -np.sort(-top)
-
+@race(
+    f"`search_batch`, {QUERIES} queries in batches of " + "{batch}, " + SIZE,
+    {},
+    cases=[
+        *(case(300, *tenant, {"NumPy": 1}, batch=20) for tenant in TENANTS),
+        *(case(3000, *tenant, {"NumPy": 2}, batch=20) for tenant in TENANTS),
+        case(100_000, 384, "clustered", "typed", {"NumPy": 4}, batch=100),
+        case(100_000, 1536, "clustered", "typed", {"NumPy": 4}, batch=100),
+    ],
+    levels=True,
+)
+def test_batch(rows, dim, kind, types, batch):
+    c = corpus(rows, dim, kind, types)
+    batches = np.split(c.queries, QUERIES // batch)
     return {
         OURS: lambda: [
-            r.adjusted_similarity for r in c.index.search_batch(c.queries, now=data.NOW)
+            [found.adjusted_similarity for found in c.index.search_batch(queries, now=data.NOW)]
+            for queries in batches
         ],
-        "NumPy": with_numpy,
+        "NumPy": lambda: [
+            c.peer.search_batch(queries, c.peer.factor(data.SECONDS)) for queries in batches
+        ],
     }
 
 
