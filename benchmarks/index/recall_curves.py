@@ -53,7 +53,9 @@ def draw(axes, task):
 
 def picture():
     figure = Figure(figsize=(12, 6), layout="constrained")
-    for rows, panels in zip(SIZES, figure.subplots(len(SIZES), len(DECAYS), sharey=True), strict=True):
+    for rows, panels in zip(
+        SIZES, figure.subplots(len(SIZES), len(DECAYS), sharey=True), strict=True
+    ):
         for (words, decay), axes in zip(DECAYS.items(), panels, strict=True):
             draw(axes, Task(corpus(rows), decay))
             axes.set_title(f"{rows:,} vectors, {words.replace('`', '')}", fontsize="medium")

@@ -7,7 +7,17 @@ import numpy as np
 import ebbing
 from benchmarks import data
 from benchmarks.harness import OURS, Unchecked, race
-from benchmarks.index.approximate import DECAYS, FACT, NO_DECAY, PEERS, QUERIES, UNTYPED, Task, build, corpus
+from benchmarks.index.approximate import (
+    DECAYS,
+    FACT,
+    NO_DECAY,
+    PEERS,
+    QUERIES,
+    UNTYPED,
+    Task,
+    build,
+    corpus,
+)
 
 
 @race(

@@ -166,7 +166,9 @@ def test_half_life(rows, dim):
         OURS: c.with_index(decay=HALF_LIFE),
         "faiss": c.with_faiss(),
         "NumPy": c.each(
-            lambda query: c.peer.search(query, np.exp2((c.created - data.SECONDS) / HALF_LIFE_SECONDS))
+            lambda query: c.peer.search(
+                query, np.exp2((c.created - data.SECONDS) / HALF_LIFE_SECONDS)
+            )
         ),
     }
 

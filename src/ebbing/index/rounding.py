@@ -25,7 +25,7 @@ def best_axis(stored: Stored, size: int) -> NDArray[Any] | None:
     """Return the mean direction of the first `size` rows, or the present axis if that will do."""
     with np.errstate(all="ignore"):  # real embeddings hold components whose products underflow
         sample = directions_of(stored, np.arange(_SAMPLE_ROWS) * size // _SAMPLE_ROWS)
-        total = sample.sum(axis=0, dtype=np.float64)
+        total = sample.sum(axis=0).astype(np.float64)
         axis: NDArray[Any] = (total / np.sqrt(total @ total)).astype(np.float32)
         # Rows that cancel out give an axis of NaN, which fails this test.
         is_better = _MIN_GAIN * _share_left(sample, axis) < _share_left(sample, stored.axis)

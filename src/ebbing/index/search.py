@@ -55,7 +55,7 @@ def search(
     rankings = []
     for number, selection in enumerate(parts[0]):
         if len(parts) > 1:
-            selection = np.concatenate([part[number] for part in parts])  # noqa: PLW2901
+            selection = np.concatenate([part[number] for part in parts])
         ranking = kernels.active.rank(selection, options.k, stored.arrays.order)
         ranking.ids = storage.ids.ids_of(ranking.ids)
         ranking.baseline = baselines[number]
