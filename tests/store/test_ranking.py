@@ -165,6 +165,29 @@ def test_results_are_those_of_ranking_every_memory(store, options):
         assert str(store.briefing(topic, **options)) == str(expected) != ""
 
 
+@pytest.mark.parametrize("baseline", [0, 0.6])
+@pytest.mark.parametrize(
+    "around",
+    [
+        ago(50),
+        ago(112),
+        (ago(30), ago(20)),
+        (None, ago(95)),
+        ("0001-01-02", "9999-12-30"),
+        ago(900),
+    ],
+)
+def test_around_finds_the_best_of_all_whether_they_are_near_or_far(store, around, baseline):
+    rng, names = np.random.default_rng(1), list(map(str, range(600)))
+    dates = [ago(days) for days in rng.uniform(1, 100, 600)]
+    store.write_many(names, names, rng.normal(size=(600, 3)), now=dates)
+    for name in names[::9]:
+        store.pin(name)
+    for topic in rng.normal(size=(5, 3)):
+        options = {"around": around, "baseline": baseline, "now": START, "until": ago(25)}
+        assert store.search(topic, **options) == store.search(topic, k=600, **options)[:10]
+
+
 def test_columns_name_a_memorys_own_fields(store):
     store.write_many(list("abc"), [""] * 3, [[1, 0]] * 3, tier=["x", "x", "y"], now=START)
     assert keys(store, columns=Columns(group="tier"), max_per_group=1) == ["a", "c"]

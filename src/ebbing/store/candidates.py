@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable, Sequence
 from datetime import datetime
 from functools import cache, partial
+from itertools import product
 from operator import attrgetter
 from sqlite3 import Cursor
 from typing import Any, NamedTuple
@@ -16,8 +17,9 @@ from ebbing.inputs.parameters import read_choice
 from ebbing.inputs.tables import Records
 from ebbing.inputs.times import as_datetime
 from ebbing.inputs.vectors import read_query
-from ebbing.kernels.interface import Ranking
+from ebbing.kernels.interface import MICROS_PER_DAY, YEAR_1, YEAR_10000, Ranking
 from ebbing.ranking._hits import Hit
+from ebbing.ranking.adjusted import adjusted_similarity
 from ebbing.ranking.briefing import Entry
 from ebbing.ranking.curves import Linear
 from ebbing.ranking.options import DEFAULT_COLUMNS, FOCUS, Keywords, Options
@@ -30,6 +32,8 @@ from ebbing.store.records import Memory
 GROWTH = 4
 # The index and the shared ranking may round the same score differently.
 _ROUNDING = 1e-12
+# This far from the period of `around`, a memory has faded to the floor of its curve.
+_NEAR_DAYS = 10.0
 _USERS_FIELDS = ("group", "weight", "stability")
 _NEVER_FADES = Linear(rate=1.0, floor=1.0)
 
@@ -39,6 +43,14 @@ class Topic(NamedTuple):
 
     embedding: Any
     search: Callable[..., Ranking]  # `Index.search` for it, over the memories as they are today
+
+
+class _Period(NamedTuple):
+    """Times of creation to search, as instants."""
+
+    since: float
+    until: float
+    days_away: float = 0.0  # from `around`, at least, for a memory that no other period covers
 
 
 class Found(NamedTuple):
@@ -107,17 +119,35 @@ class Candidates:
         filters |= {
             "now": as_datetime(options.now),
             "min_similarity": self.keywords.get("min_similarity"),
-            "since": _bound(min(options.since, options.until)),  # `as_of` may be before `since`
-            "until": _bound(options.until),
         }
         similarity: dict[int, float] = {}
         ceiling = -math.inf
-        for search in self._searches:
+        for search, period in product(self._searches, self._periods()):
+            filters |= {"since": _bound(period.since), "until": _bound(period.until)}
             best = search(k=count, decay=decay, baseline=options.baseline, **filters)
             similarity.update(zip(best.ids.tolist(), best.similarity.tolist(), strict=True))
             if len(best.ids) == count:
-                ceiling = max(ceiling, best.adjusted_similarity.item(-1))
+                ceiling = max(ceiling, self._most_left(best, period.days_away))
         return Found(similarity, ceiling)
+
+    def _periods(self) -> list[_Period]:
+        """Under `around`, search near the period too, since all else fades to a small share."""
+        options, around = self.options, self.options.around
+        since, until = min(options.since, options.until), options.until  # `as_of` may come first
+        if around is None or "stability" in self._getters:
+            return [_Period(since, until)]
+        margin = _NEAR_DAYS * MICROS_PER_DAY
+        near = _Period(max(since, around.since - margin), min(until, around.until + margin))
+        everything = _Period(since, until, days_away=_NEAR_DAYS)
+        return [everything, near] if near.since <= near.until else [everything]
+
+    def _most_left(self, best: Ranking, days_away: float) -> float:
+        """Return a score that no memory which a search passed over can beat."""
+        if not days_away:
+            return float(best.adjusted_similarity.item(-1))
+        decay, baseline = self.options.decay, self.options.baseline or 0.0
+        least = float(best.similarity.item(-1))
+        return adjusted_similarity(least, days_away, decay=decay, baseline=baseline)
 
     def table(self, similarity: dict[int, float]) -> Records:
         """Return the most similar first, with each `Memory` as its item."""
@@ -171,4 +201,4 @@ def _columns_with(*fields: str) -> Columns:
 
 
 def _bound(instant: float) -> datetime | None:
-    return as_datetime(instant) if math.isfinite(instant) else None
+    return as_datetime(instant) if YEAR_1 <= instant < YEAR_10000 else None
