@@ -13,10 +13,11 @@ from ebbing.store.mirror import add_rows
 from ebbing.store.records import COMPONENT, OWN_EXPIRY, Memory
 
 NOT_YET_EVICTED = "coalesce(evicted_at > :at, true)"
-# Joins each memory that was rewritten after `at` to its version of that time, as `old`.
-REWRITTEN = f"""memories CROSS JOIN ancestors AS old ON old.memory_id = id AND old.version = (
+# Joins each memory that was rewritten after `at` to its version of that time, as `old`. The test of
+# eviction names `old` so that SQLite makes it last: it is the only one that reads a memory's row.
+REWRITTEN = """memories CROSS JOIN ancestors AS old ON old.memory_id = id AND old.version = (
         SELECT max(version) FROM ancestors WHERE memory_id = id AND created_at <= :at
-    ) WHERE memories.created_at > :at AND {NOT_YET_EVICTED}"""
+    ) WHERE memories.created_at > :at AND coalesce(evicted_at > :at, old.version > 0)"""
 # Each query gives the columns that `add_rows` takes. An old version's expiry is not kept.
 _GONE_SINCE = [
     f"""SELECT id, old.embedding, old.created_at, old.memory_type, pinned, NULL AS expires_at
