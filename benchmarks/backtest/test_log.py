@@ -18,7 +18,7 @@ from ebbing.store import Store
 
 UNLOGGED = "with no log"
 # The log writes twice a second, so a busy service shares each write among many searches.
-SEARCHES = 200
+SEARCHES = {60: 3000, 1000: 3000, 5000: 200, 100_000: 300}  # by the number of rows
 _resources = ExitStack()
 
 
@@ -86,7 +86,7 @@ def warm_search(call, rows):
         for call, rows in SIZES
         for state in ("a log's first 10,000 searches", "later searches")
     ],
-    rounds=10,  # few enough for a new log to keep every search
+    rounds=3,  # few enough for a new log to keep every search
 )
 def test_logged_search(call, rows, state):
     search, folder = warm_search(call, rows), new_folder()
@@ -98,7 +98,7 @@ def test_logged_search(call, rows, state):
         log.flush()
 
     def searches(log):
-        for _ in range(SEARCHES):
+        for _ in range(SEARCHES.get(rows, 200)):
             search(log=log)
         if log is not None:
             log.flush()
