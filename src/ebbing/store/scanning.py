@@ -6,6 +6,7 @@ put in an `Index`, which applies the decay and the filters.
 
 import math
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from sqlite3 import Cursor
 from typing import Any, NamedTuple
@@ -22,8 +23,9 @@ from ebbing.ranking.top import read_min_similarity
 from ebbing.store.candidates import GROWTH
 from ebbing.store.mirror import LISTED, OWN_AND_SHOWN, Extent, load
 from ebbing.store.records import COMPONENT
+from ebbing.store.schema import CACHE_KB
 
-_PAGE_BYTES = 2**18  # of vectors, which are scored while they are still in the CPU's cache
+_PAGE_BYTES = 2**19  # of vectors, which are scored while they are still in the CPU's cache
 _FIRST_ROWS = 256
 # A search that needs more than this share of the memories may as well build the whole index.
 _MOST_SHARE = 1 / 8
@@ -90,6 +92,10 @@ class Scan:
 
     @cached_property
     def _scores(self) -> _Scores | None:
+        with _small_cache(self._db):
+            return self._score_all()
+
+    def _score_all(self) -> _Scores | None:
         """Score every memory, or return None if only an index can tell the baseline."""
         dim, query = self._extent.dim, read_query(self._embedding)
         ids, similarity, totals = [np.empty(0, np.int64)], [np.empty(0)], []
@@ -114,6 +120,16 @@ class Scan:
         if low != high:  # the mean is so near a step that an index might round it the other way
             return None
         return _Scores(np.concatenate(ids), np.concatenate(similarity), low)
+
+
+@contextmanager
+def _small_cache(db: Cursor) -> Iterator[None]:
+    """A pass reads each page once, so filling SQLite's cache would only cost time and memory."""
+    try:
+        db.execute("PRAGMA cache_size = -512")
+        yield
+    finally:
+        db.execute(f"PRAGMA cache_size = -{CACHE_KB}")
 
 
 def _pages(db: Cursor, extent: Extent) -> Iterator[tuple[str, bytes]]:

@@ -7,6 +7,8 @@ from pathlib import Path
 FILE_NAME = "ebbing.sqlite3"
 APPLICATION_ID = 0x45424247  # "EBBG"
 LOCK_WAIT_SECONDS = 60
+# Large enough that a bulk write does not push its own indexes out to the log.
+CACHE_KB = 32_768
 # An index that has fallen further behind than this is loaded afresh.
 _CHANGES_KEPT = 10_000
 
@@ -131,8 +133,7 @@ def connect(file: Path) -> sqlite3.Connection:
         connection.executescript(
             # A commit reaches the disk before it returns, and what is deleted is overwritten.
             "PRAGMA foreign_keys = ON; PRAGMA synchronous = FULL; PRAGMA secure_delete = ON;"
-            # Up to 32 MB, so that a bulk write does not push its own indexes out to the log.
-            "PRAGMA cache_size = -32768; PRAGMA temp_store = MEMORY"
+            f"PRAGMA cache_size = -{CACHE_KB}; PRAGMA temp_store = MEMORY"
         )
     except sqlite3.Error:
         connection.close()
