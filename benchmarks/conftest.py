@@ -1,10 +1,12 @@
 import pytest
 
 from benchmarks import data, report
+from benchmarks.run import is_held_to_avx2
 
 
 def pytest_addoption(parser):
     parser.addoption("--quick", action="store_true", help="small inputs: checks, but says little")
+    parser.addoption("--avx2", action="store_true", help="only the races with a target on AVX2")
     parser.addoption("--locomo", help="an .npz of LoCoMo embeddings, in place of generated ones")
     parser.addoption("--memora", help="an .npz of Memora embeddings, likewise")
     parser.addoption("--faiss-cache", help="a folder that keeps faiss's indexes between runs")
@@ -12,6 +14,11 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
+    config.addinivalue_line("markers", "avx2: is also run with everything held to AVX2")
+    if config.getoption("avx2"):
+        if not is_held_to_avx2():
+            raise pytest.UsageError("--avx2 needs the settings that benchmarks/run.py makes")
+        config.option.markexpr = "avx2"
     data.locomo_path = config.getoption("locomo")
     data.memora_path = config.getoption("memora")
     data.faiss_cache = config.getoption("faiss_cache")

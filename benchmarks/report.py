@@ -10,7 +10,7 @@ from ebbing import kernels
 
 # One contender's best time in one race, and the ratio that Ebbing should reach against it.
 Result = namedtuple("Result", "work name seconds target")
-HEADER = ["| work | Ebbing | peer's time over Ebbing's (target) |", "|---|---|---|"]
+COLUMNS = "work", "Ebbing", "peer's time over Ebbing's (target)"
 
 
 def duration(seconds):
@@ -40,10 +40,18 @@ def times(value):
     return f"{value:.{0 if value > 20 else 1 if value > 4 else 2 if value > 0.03 else 3}f}x"
 
 
-def row(race, peers=None):
-    """Return a row of Markdown: how many times longer each peer took."""
-    cells = [_cell(race, name) for name in peers or race if name != OURS]
-    return f"| {race[OURS].work} | {duration(race[OURS].seconds)} | {'; '.join(cells)} |"
+def ratios(race, peers=None):
+    """Return a cell of Markdown: how many times longer each peer took."""
+    names = race if peers is None else peers
+    return "; ".join(_cell(race, name) for name in names if name != OURS and name in race)
+
+
+def row(*cells):
+    return f"| {' | '.join(cells)} |"
+
+
+def header(*names):
+    return [row(*names), "|" + "---|" * len(names)]
 
 
 def table(benchmarks):
@@ -53,7 +61,8 @@ def table(benchmarks):
         if each.stats.data
     )
     title = f"Kernel level {kernels.level}, NumPy {np.__version__}, embeddings: {data.source()}."
-    return "\n".join([title, "", *HEADER, *map(row, races.values())])
+    rows = [row(work, duration(race[OURS].seconds), ratios(race)) for work, race in races.items()]
+    return "\n".join([title, "", *header(*COLUMNS), *rows])
 
 
 def _cell(race, name):
