@@ -1,3 +1,6 @@
+"""The sweep and the other writes of `Table`, each against one statement written by hand."""
+
+import asyncio
 import itertools
 import json
 import time
@@ -8,6 +11,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import pytest
 import sqlalchemy as sa
+from sqlalchemy.ext.asyncio import create_async_engine
 
 import ebbing.sql
 from benchmarks.harness import OURS, Fresh, Unchecked, race
@@ -23,7 +27,10 @@ FORMULA = f"""
         + coalesce(0.6 * ln(1 + access_count) * exp(-0.04 * ({NOW} - last_accessed_at) / 86400), 0)
         < 0.5
 """
+UPDATE = "one `UPDATE`"
+ROWS_PER_OWNER = 1000
 resources = ExitStack()
+_databases = itertools.count()
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -33,11 +40,25 @@ def _clean_up():
 
 
 @cache
+def server():
+    return sa.make_url(resources.enter_context(postgres.server()))
+
+
+def new_url(kind):
+    if kind == "SQLite":
+        return f"sqlite:///{resources.enter_context(TemporaryDirectory())}/m.db"
+    name = f"race_{next(_databases)}"
+    admin = sa.create_engine(server(), poolclass=sa.NullPool, isolation_level="AUTOCOMMIT")
+    run(admin, f"CREATE DATABASE {name}")
+    return server().set(database=name)
+
+
+@cache
 def database(kind, rows, copy=""):
     """A table that is swept regularly: 0.5% of its rows, scattered, have just gone cold.
 
-    The first fifth are pinned, and were accessed at steps of six days. So the clock of an owner
-    with 100 rows or more is the calendar, and the formula alone gives the same answer.
+    The owners take turns. The first fifth of the rows are pinned, and were accessed at steps of six
+    days. So every owner's clock is the calendar, and the formula alone gives the same answer.
 
     A benchmark that changes the table for good names a copy of its own.
     """
@@ -50,45 +71,29 @@ def database(kind, rows, copy=""):
     pinned = (step < 20).astype(int)
     accessed = np.where(pinned, NOW - step * 6 * 86_400, np.where(count > 0, touched, None))
     due_at = np.where(pinned, NOW + 1e9, touched + lifetime)
-    values = zip(
-        range(rows),
-        *[c.tolist() for c in (touched, count, accessed, salience, due_at, pinned)],
-        strict=True,
-    )
-    if kind == "SQLite":
-        engine = sa.create_engine(f"sqlite:///{resources.enter_context(TemporaryDirectory())}/m.db")
-    else:
-        engine = sa.create_engine(resources.enter_context(postgres.server()))
+    owner = np.arange(rows) % (rows // ROWS_PER_OWNER)
+    columns = owner, touched, count, accessed, salience, due_at, pinned
+    values = zip(range(rows), *[column.tolist() for column in columns], strict=True)
+    engine = sa.create_engine(new_url(kind))
     resources.callback(engine.dispose)
-    names = "id, updated_at, access_count, last_accessed_at, salience, due_at, pinned"
+    names = "id, user_id, updated_at, access_count, last_accessed_at, salience, due_at, pinned"
     with engine.begin() as connection:
         connection.exec_driver_sql(
-            "CREATE TABLE memories (id INTEGER PRIMARY KEY, updated_at FLOAT, access_count INTEGER,"
-            " last_accessed_at FLOAT, salience FLOAT, due_at FLOAT, evicted_at FLOAT,"
-            " pinned INTEGER DEFAULT 0, tier TEXT DEFAULT 'episodic')"
+            "CREATE TABLE memories (id INTEGER PRIMARY KEY, user_id INTEGER, updated_at FLOAT,"
+            " access_count INTEGER, last_accessed_at FLOAT, salience FLOAT, due_at FLOAT,"
+            " evicted_at FLOAT, pinned INTEGER DEFAULT 0, tier TEXT DEFAULT 'episodic')"
         )
         cursor = connection.connection.cursor()
         if kind == "SQLite":
-            cursor.executemany(f"INSERT INTO memories ({names}) VALUES (?{', ?' * 6})", values)
+            cursor.executemany(f"INSERT INTO memories ({names}) VALUES (?{', ?' * 7})", values)
         else:
             with cursor.copy(f"COPY memories ({names}) FROM STDIN") as loading:
                 for row in values:
                     loading.write_row(row)
         connection.exec_driver_sql("CREATE INDEX due ON memories (due_at)")
-        connection.exec_driver_sql("ANALYZE")
-    return engine
-
-
-@cache
-def with_owners(kind, rows, owners):
-    """The same table, with a column of tenants that take turns, and an index on it."""
-    engine, column = database(kind, rows, copy="owners"), f"one_of_{owners}"
-    run(engine, f"ALTER TABLE memories ADD {column} INTEGER")
-    run(engine, f"UPDATE memories SET {column} = id - id / {owners} * {owners}")
-    run(engine, f"CREATE INDEX by_{column} ON memories ({column})")
     with engine.connect().execution_options(isolation_level="AUTOCOMMIT") as connection:
-        connection.exec_driver_sql("ANALYZE" if kind == "SQLite" else "VACUUM FULL ANALYZE")
-    return engine, column
+        connection.exec_driver_sql("ANALYZE" if kind == "SQLite" else "VACUUM ANALYZE")
+    return engine
 
 
 def run(engine, statement):
@@ -96,102 +101,176 @@ def run(engine, statement):
         return connection.exec_driver_sql(statement).rowcount
 
 
-def cases(**more):
-    return [{"rows": 1_000_000, "kind": kind, **more} for kind in ("SQLite", "PostgreSQL")]
+def cases(rows, **more):
+    return [{"rows": rows, "kind": kind, **more} for kind in ("SQLite", "PostgreSQL")]
 
 
 @race(
-    "`sql.sweep` on {kind}, {rows:,} rows, 0.5% due, {mode}",
-    {"one `UPDATE`": None},
-    cases=[*cases(mode="preview"), *cases(mode="applied")],
-    rounds=5,
+    "`Table.sweep` on {kind}, {rows:,} rows, "
+    + f"{ROWS_PER_OWNER:,}"
+    + " to an owner, 0.5% evicted, {aid}",
+    {UPDATE: None},
+    cases=[
+        *cases(10_000, aid="no `due_at`"),
+        *cases(1_000_000, aid="no `due_at`"),
+        *cases(1_000_000, aid="indexed `due_at`"),
+    ],
+    rounds=3,
 )
-def test_with_due_at(rows, kind, mode):
-    engine = database(kind, rows)
-    options = {"now": NOW, "columns": ebbing.Columns(due_at="due_at"), "apply": mode == "applied"}
+def test_sweep(rows, kind, aid):
+    """The peer has no clocks, brakes or purges, and does not say which rows it evicted."""
+    engine, has_due_at = database(kind, rows), aid == "indexed `due_at`"
+    columns = ebbing.Columns(due_at="due_at") if has_due_at else ebbing.Columns()
+    table = ebbing.sql.Table(engine, "memories", columns=columns)
+    statement = f"{FORMULA} AND due_at <= {NOW}" if has_due_at else FORMULA
 
     def reset():
         run(engine, f"UPDATE memories SET evicted_at = NULL WHERE due_at <= {NOW}")
 
+    def some(evicted):
+        assert evicted > 0, "a sweep that evicts nothing is no race"
+        return evicted
+
     return {
-        OURS: Fresh(reset, lambda _: len(ebbing.sql.sweep(engine, "memories", **options).evict)),
-        "one `UPDATE`": Fresh(reset, lambda _: run(engine, FORMULA)),
+        OURS: Fresh(reset, lambda _: len(table.sweep(apply=True, now=NOW).evict)),
+        UPDATE: Fresh(reset, lambda _: run(engine, statement)),
+        "answer": some,
     }
 
 
 @race(
-    "`sql.sweep` on {kind}, {rows:,} rows, no `due_at`, preview",
-    {"only fetching": 1 / 1.5},
-    cases=[*cases(), {"rows": 100, "kind": "SQLite", "peers": {"only fetching": None}}],
+    "`Table.{call}` on {kind}, {rows:,} rows",
+    {"only fetching": None},
+    cases=[
+        *cases(100_000, call="sweep()", peers={"only fetching": 1 / 1.5}),
+        *cases(100_000, call="sweep(max_live_per_owner=990, max_age_days=365)"),
+        *cases(100_000, call="explain(7)"),
+    ],
     rounds=3,
 )
-def test_full_scan(rows, kind):
+def test_previews(rows, kind, call):
     engine = database(kind, rows)
+    table = ebbing.sql.Table(engine, "memories")
+    calls = {
+        "sweep()": lambda: table.sweep(now=NOW),
+        "sweep(max_live_per_owner=990, max_age_days=365)": lambda: table.sweep(
+            now=NOW, max_live_per_owner=990, max_age_days=365
+        ),
+        "explain(7)": lambda: table.explain(7, now=NOW),
+    }
 
     def fetch():
         with engine.connect() as connection:
             cursor = connection.connection.cursor()
-            cursor.execute(f"SELECT {COLUMNS} FROM memories")
+            cursor.execute(f"SELECT user_id, {COLUMNS} FROM memories")
             while cursor.fetchmany(10_000):
                 pass
 
+    return {OURS: Unchecked(calls[call]), "only fetching": Unchecked(fetch)}
+
+
+@race(
+    "`Table.{call}` on {kind}, {count:,} ids",
+    {UPDATE: None},
+    cases=[
+        {"kind": kind, "call": call, "count": count}
+        for kind in ("SQLite", "PostgreSQL")
+        for call, count in [("evict", 1), ("restore", 1), ("restore", 1000)]
+    ],
+    rounds=10,
+)
+def test_by_hand(kind, call, count):
+    engine, where = database(kind, 2000, copy="by hand"), f"WHERE id < {count}"
+    ours = getattr(ebbing.sql.Table(engine, "memories"), call)
+    evict = f"UPDATE memories SET evicted_at = {NOW} {where}"
+    restore = (
+        f"UPDATE memories SET evicted_at = NULL, updated_at = {NOW},"
+        f" salience = CASE WHEN salience < 1 THEN 1 ELSE salience END {where}"
+    )
+    undo, do = (restore, evict) if call == "evict" else (evict, restore)
     return {
-        OURS: Unchecked(lambda: ebbing.sql.sweep(engine, "memories", now=NOW)),
-        "only fetching": Unchecked(fetch),
+        OURS: Fresh(lambda: run(engine, undo), lambda _: len(ours(range(count)))),
+        UPDATE: Fresh(lambda: run(engine, undo), lambda _: run(engine, do)),
     }
 
 
 @race(
-    "`sql.restore` on SQLite, {count:,} ids",
-    {"one `UPDATE`": None},
-    cases=[{"count": 1}, {"count": 1000}],
-    rounds=5,
+    "`Table.tombstones` on {kind}, 100 among one owner's 1,000 rows",
+    {"one `SELECT`, with no causes": None},
+    cases=[{"kind": "SQLite"}, {"kind": "PostgreSQL"}],
 )
-def test_restore(count):
-    engine, where = database("SQLite", 2000, copy="restores"), f"WHERE id < {count}"
+def test_tombstones(kind):
+    engine = database(kind, ROWS_PER_OWNER, copy="tombstones")
+    run(engine, f"UPDATE memories SET evicted_at = {NOW} WHERE id >= {ROWS_PER_OWNER - 100}")
+    table = ebbing.sql.Table(engine, "memories")
+    query = "SELECT id, evicted_at FROM memories WHERE evicted_at IS NOT NULL ORDER BY 2 DESC"
 
-    def evict():
-        run(engine, f"UPDATE memories SET evicted_at = {NOW} {where}")
+    def by_hand():
+        with engine.connect() as connection:
+            return connection.exec_driver_sql(query).all()
 
-    revive = (
-        f"UPDATE memories SET evicted_at = NULL, updated_at = {NOW}, salience = max(salience, 1)"
-    )
-    return {
-        OURS: Fresh(evict, lambda _: len(ebbing.sql.restore(engine, "memories", range(count)))),
-        "one `UPDATE`": Fresh(evict, lambda _: run(engine, f"{revive} {where}")),
-    }
+    return {OURS: table.tombstones, "one `SELECT`, with no causes": by_hand, "answer": len}
+
+
+ACCESSED = list(range(0, 1000, 100))
+_minutes = itertools.count(NOW + 60, 60)
+
+
+def record_by_hand(connection):
+    now = next(_minutes)
+    return connection.exec_driver_sql(
+        f"UPDATE memories SET access_count = access_count + 1, last_accessed_at = {now}"
+        f" WHERE id IN {tuple(ACCESSED)} AND evicted_at IS NULL"
+        f" AND coalesce(last_accessed_at, 0) <= {now - 60}"
+    ).rowcount
 
 
 @race(
     "`Table.record_access` on {kind}, 10 ids of {rows:,} rows",
-    {"one `UPDATE`": 1 / 1.5},
-    cases=[case | {"rows": 100_000} for case in cases()],
-    rounds=30,
+    {UPDATE: 1 / 1.5},
+    cases=cases(100_000),
+    rounds=100,
 )
 def test_record_access(rows, kind):
     engine = database(kind, rows, copy="accesses")
-    ids, minutes = list(range(0, 1000, 100)), itertools.count(1)
     table = ebbing.sql.Table(engine, "memories")
 
     def by_hand():
-        now = NOW + 60 * next(minutes)
-        return run(
-            engine,
-            f"UPDATE memories SET access_count = access_count + 1, last_accessed_at = {now}"
-            f" WHERE id IN {tuple(ids)} AND evicted_at IS NULL"
-            f" AND coalesce(last_accessed_at, 0) <= {now - 60}",
-        )
+        with engine.begin() as connection:
+            return record_by_hand(connection)
+
+    return {OURS: lambda: len(table.record_access(ACCESSED, now=next(_minutes))), UPDATE: by_hand}
+
+
+@race(
+    "`Table.arecord_access` on PostgreSQL, 10 ids of {rows:,} rows",
+    {UPDATE: None},
+    cases=[{"rows": 100_000}],
+    rounds=100,
+)
+def test_awaited_record_access(rows):
+    loop = resources.enter_context(asyncio.Runner()).get_loop()
+    engine = create_async_engine(database("PostgreSQL", rows, copy="accesses").url)
+    resources.callback(lambda: loop.run_until_complete(engine.dispose()))
+    table = ebbing.sql.Table(engine, "memories")
+
+    async def ours():
+        return len(await table.arecord_access(ACCESSED, now=next(_minutes)))
+
+    async def by_hand():
+        async with engine.begin() as connection:
+            return await connection.run_sync(record_by_hand)
 
     return {
-        OURS: lambda: len(table.record_access(ids, now=NOW + 60 * next(minutes))),
-        "one `UPDATE`": by_hand,
+        OURS: lambda: loop.run_until_complete(ours()),
+        UPDATE: lambda: loop.run_until_complete(by_hand()),
     }
 
 
 @race(
     "`sql.sweep` on {kind}, {rows:,} rows with their fields in JSON, preview",
     {"fetching and parsing": None},
-    cases=[case | {"rows": 100_000} for case in cases()],
+    cases=cases(100_000),
     rounds=3,
 )
 def test_json(rows, kind):
@@ -213,29 +292,4 @@ def test_json(rows, kind):
     return {
         OURS: Unchecked(lambda: ebbing.sql.sweep(engine, "documents", now=NOW, columns=columns)),
         "fetching and parsing": Unchecked(fetch),
-    }
-
-
-@race(
-    "`sql.sweep` on {kind}, {rows:,} rows of {owners:,} owners, 0.5% due, preview",
-    {"one `UPDATE`": None},
-    cases=[case for owners in (20, 300, 10_000) for case in cases(owners=owners)],
-    rounds=5,
-)
-def test_guards(rows, kind, owners):
-    engine, owner = with_owners(kind, rows, owners)
-    options = {"now": NOW, "columns": ebbing.Columns(due_at="due_at", owner=owner)}
-
-    def preview():
-        plan = ebbing.sql.sweep(engine, "memories", **options)
-        return len(plan.evict) + len(plan.held)
-
-    # On the table without owners, so that the peer has no more indexes to keep up than before.
-    plain = database(kind, rows)
-    return {
-        OURS: preview,
-        "one `UPDATE`": Fresh(
-            lambda: run(plain, f"UPDATE memories SET evicted_at = NULL WHERE due_at <= {NOW}"),
-            lambda _: run(plain, FORMULA),
-        ),
     }
