@@ -26,9 +26,8 @@ def baseline(best_first):
     return 0.97 * best_first[count * 4 // 5 - 1] * min(max((crowding - 0.85) / 0.09, 0), 1)
 
 
-def above_baseline(similarity, factor):
-    """Decay only the part of each similarity that lies above the estimated baseline."""
-    level = baseline(similarity[best(similarity, 60)].tolist())
+def above_baseline(similarity, factor, level):
+    """Decay only the part of each similarity that lies above the baseline's level."""
     if not level:
         return similarity * factor
     return np.minimum(similarity, level + (similarity - level) * factor)

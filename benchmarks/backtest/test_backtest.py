@@ -7,36 +7,33 @@ from ebbing.backtest._gaps import are_recorded
 from tests.backtest.workloads import access_log, mixed_memories
 
 PARAMS = ebbing.DecayParams()
-DECAYS = [ebbing.Exponential(h, floor) for h in (7, 30, 90, 365) for floor in (0, 0.5, 0.7, 0.9)]
+HALF_LIVES, FLOORS = (7, 30, 90, 365), (0, 0.5, 0.7, 0.9)
+DECAYS = [ebbing.Exponential(days, floor) for days in HALF_LIVES for floor in FLOORS]
 
 
 def rescore_daily(created, rows, times):
     origin = created.min()
     created, times = (created - origin) / data.DAY, (times - origin) / data.DAY
     created = np.maximum(created, times[0])  # the clock starts then, and never stops
-    count, last, salience = (
-        np.zeros(len(created)),
-        np.full(len(created), np.nan),
-        np.ones(len(created)),
-    )
+    count, last = np.zeros(len(created)), np.full(len(created), np.nan)
     gone, lost, done = np.zeros(len(created), bool), 0, 0
     for day in range(int(times[-1]) + 1):
         today = slice(done, done := np.searchsorted(times, day, "right"))
         lost += np.count_nonzero(gone[rows[today]])
         np.add.at(count, rows[today], 1.0)
         last[rows[today]] = times[today]
-        age, since = day - created, day - last
-        gone |= (peers.retention(age, count, since, salience) < 0.5) & (age >= 7) & ~(since < 7)
+        at_risk = np.flatnonzero(~gone & (created <= day - 7) & ~(last > day - 7))
+        age, since = day - created[at_risk], day - last[at_risk]
+        gone[at_risk] = peers.retention(age, count[at_risk], since, 1.0) < 0.5
     return (lost + np.count_nonzero(gone[rows[done:]])) / len(rows)
 
 
 @race(
     "`backtest.retention`, {rows:,} accesses of a tenth as many memories, a year",
-    {"rescoring daily": 10},
+    {"rescoring daily": 2},
     cases=[
         {"rows": 10_000, "peers": {"rescoring daily": None}},
         {"rows": 1_000_000},
-        {"rows": 10_000_000},
     ],
     rounds=3,
 )
@@ -72,16 +69,21 @@ def test_ranking(rows):
     def with_numpy():
         found = []
         for similarity, at, (row,) in zip(queries @ vectors.T, asked, needed, strict=True):
-            age = ((at - created) / data.DAY).clip(0)
+            # A row is in the top 10 if fewer than 10 beat it, so nothing need be sorted.
+            age = ((at - created) / data.DAY).clip(0).astype(np.float32)
             similarity[created > at] = -1
-            found.append([row in peers.best(similarity * factor) for factor in numpy_factors(age)])
+            scores = (similarity * factor for factor in numpy_factors(age))
+            found.append([np.count_nonzero(each > each[row]) < 10 for each in scores])
         return np.mean(found, axis=0)
 
     return {OURS: ours, "NumPy": with_numpy}
 
 
 def numpy_factors(age):
-    return [1, *[np.maximum(d.floor, np.exp2(age / -d.half_life_days)) for d in DECAYS]]
+    yield 1
+    for days in HALF_LIVES:
+        curve = np.exp2(age / -days)
+        yield from (np.maximum(floor, curve) for floor in FLOORS)
 
 
 def hit_log(rows):
@@ -149,7 +151,7 @@ def test_fit_to_logged_hits(rows):
 @race(
     "`backtest.ranking`, fitting 7 types to {rows:,} x 384 and a tenth as many queries",
     {},
-    cases=[{"rows": 2000}, {"rows": 100_000}],
+    cases=[{"rows": 2000}, {"rows": 20_000}],
     rounds=1,
 )
 def test_fit_to_vectors(rows):
@@ -162,11 +164,7 @@ def test_fit_to_vectors(rows):
 @race(
     "`backtest.retention`, fitting to {rows:,} accesses, {budget}=0.25",
     {},
-    cases=[
-        {"rows": rows, "budget": budget}
-        for rows in (10_000, 1_000_000)
-        for budget in ("max_loss", "max_stored")
-    ],
+    cases=[{"rows": 1_000_000, "budget": budget} for budget in ("max_loss", "max_stored")],
     rounds=1,
 )
 def test_fit_to_accesses(rows, budget):

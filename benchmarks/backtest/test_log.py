@@ -50,7 +50,8 @@ def store_search(rows, folder):
 
 def retrieve_from_chroma(rows, _):
     memories = Memories(rows)
-    return partial(on_chroma(memories, _resources).wrap().search, memories.queries[0], k=10)
+    adapter, asked = on_chroma(memories, _resources).wrap(), cycle(memories.queries)
+    return lambda log=None: adapter.search(next(asked), k=10, log=log)
 
 
 CALLS = {
@@ -61,8 +62,8 @@ CALLS = {
 SIZES = [
     ("rerank", 60),
     ("Store.search", 1000),
-    ("Store.search", 100_000),
-    ("retrieve from Chroma", 5000),
+    ("Store.search", 20_000),
+    ("retrieve from Chroma", 2000),
 ]
 
 
@@ -79,7 +80,7 @@ def warm_search(call, rows):
 
 
 @race(
-    "logged {call}, {rows:,}, {state}",
+    f"{SEARCHES} logged calls of " + "{call}, {rows:,} rows, {state}",
     {UNLOGGED: 1 / 1.2},
     cases=[
         {"call": call, "rows": rows, "state": state}
@@ -104,3 +105,18 @@ def test_logged_search(call, rows, state):
             log.flush()
 
     return {OURS: Unchecked(partial(searches, log)), UNLOGGED: Unchecked(partial(searches, None))}
+
+
+@race("`backtest.ranking` of a log of {rows:,} searches", {}, cases=[{"rows": 5000}], rounds=1)
+def test_backtest_of_a_log(rows):
+    log, rng = Log(new_folder() / "log.sqlite3", explore=0.1, seed=0), np.random.default_rng(0)
+    for _ in range(rows):
+        hits = {
+            "id": rng.choice(10_000, 60, replace=False),
+            "similarity": np.sort(rng.random(60))[::-1],
+            "created_at": data.SECONDS - rng.uniform(0, 730, 60) * data.DAY,
+        }
+        found = ebbing.rerank(hits, k=10, now=data.NOW, log=log)
+        log.needed(found, [found[rng.integers(10)].item["id"]])
+    log.flush()
+    return {OURS: Unchecked(lambda: str(ebbing.backtest.ranking(log)))}

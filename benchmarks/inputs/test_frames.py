@@ -73,24 +73,26 @@ def test_types(rows, form):
     names = [None if name == "fact" else name for name in data.type_names(codes)]
     table = ebbing.DecayTable(untyped=ebbing.Linear(1.0, 0.5))
     encoded = table.encode(names)
-    rates, floors = (dict(zip(data.TYPES, each, strict=True)) for each in (data.RATES, data.FLOORS))
+    fact = data.TYPES.index("fact")
+    # Each expression turns the types into codes once, as Ebbing does.
     if form.startswith("pandas"):
-        types = pd.Series(names, dtype="str" if "text" in form else "category")
+        categories = pd.CategoricalDtype(data.TYPES)
+        types = pd.Series(names, dtype="str" if "text" in form else categories)
         frame = pd.DataFrame({"s": similarity, "age": age, "type": types})
+        rates, floors = (np.append(each, each[fact]) for each in (data.RATES, data.FLOORS))
 
         def expression():
-            rate, floor = (
-                types.map(each).astype(float).fillna(each["fact"]) for each in (rates, floors)
-            )
-            return frame["s"] * np.maximum(floor, 1 - frame["age"] / 365 * rate)
+            found = types.astype(categories).cat.codes.to_numpy()  # a null is -1, the last
+            decayed = 1 - frame["age"].to_numpy() / 365 * rates.take(found)
+            return frame["s"].to_numpy() * np.maximum(floors.take(found), decayed)
     else:
-        types = pl.Series(names, dtype=pl.String if "text" in form else pl.Enum(data.TYPES))
+        enum = pl.Enum(data.TYPES)
+        types = pl.Series(names, dtype=pl.String if "text" in form else enum)
         frame = pl.DataFrame({"s": similarity, "age": age, "type": types})
 
         def expression():
-            rate, floor = (
-                pl.col("type").replace_strict(e, default=e["fact"]) for e in (rates, floors)
-            )
+            found = types.cast(enum).to_physical().fill_null(fact)
+            rate, floor = (pl.Series(each).gather(found) for each in (data.RATES, data.FLOORS))
             return frame.select(
                 pl.col("s") * pl.max_horizontal(floor, 1 - pl.col("age") / 365 * rate)
             )["s"]

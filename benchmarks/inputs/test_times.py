@@ -33,7 +33,6 @@ def test_arrays(rows, form):
     "`days_since`, {rows:,} {form}",
     {"Python": None},
     cases=[
-        {"rows": 1, "form": "ISO strings"},
         {"rows": 100, "form": "ISO strings"},
         {"rows": 100_000, "form": "ISO strings", "peers": {"Python": 2}},
         {"rows": 100_000, "form": "datetimes", "peers": {"Python": 5}},

@@ -8,7 +8,7 @@ import numpy as np
 
 import ebbing
 from benchmarks import data, peers
-from benchmarks.harness import OURS, race
+from benchmarks.harness import OURS, Unchecked, race
 from benchmarks.ranking.test_rerank import CURVES, best_first, plain, scores
 
 K = 10
@@ -23,6 +23,7 @@ def memories(rows):
             "id": f"memory {row}",
             "text": "word " * (5 + row * 7 % 40),
             "confidence": 1 - row % 5 / 10,
+            "uses": 1 + row % 4,
             "chat": f"chat {row // 5}",
             "vector": vectors[row],
             "evicted_at": (data.NOW - timedelta(row * 3)).isoformat() if row % 10 == 2 else None,
@@ -130,9 +131,13 @@ def live(rows):
     return [hit | {"evicted_at": None} for hit in memories(rows)]
 
 
-@race("`rerank` with a `weight`, best 10 of {rows:,} dicts", {"Python": 1}, cases=CASES)
+@race(
+    "`rerank` with a `weight` and a `stability`, best 10 of {rows:,} dicts",
+    {"Python": 1},
+    cases=CASES,
+)
 def test_weight(rows):
-    hits, columns = live(rows), ebbing.Columns(weight="confidence")
+    hits, columns = live(rows), ebbing.Columns(weight="confidence", stability="uses")
 
     def in_python():
         baseline, scored, now = baseline_of(hits), [], data.NOW.timestamp()
@@ -141,7 +146,7 @@ def test_weight(rows):
             rate, floor = CURVES[hit["memory_type"]]
             score = hit["similarity"]
             if score > baseline:
-                factor = max(floor, 1 - age / 365 * rate) * hit["confidence"]
+                factor = max(floor, 1 - age / hit["uses"] / 365 * rate) * hit["confidence"]
                 score = baseline + (score - baseline) * factor
             scored.append((score, hit))
         return best(scored)
@@ -215,4 +220,22 @@ def test_budget(rows):
         OURS: lambda: ebbing.rerank(hits, now=data.NOW, budget=400, cost=tokens),
         "Python": in_python,
         "answer": scores,
+    }
+
+
+@race(
+    "`rerank` and then `dropped` and one `explain()`, {rows:,} dicts",
+    {"without asking": None},
+    cases=CASES,
+)
+def test_reasons(rows):
+    hits = memories(rows)
+
+    def with_reasons():
+        ranked = ebbing.rerank(hits, k=K, now=data.NOW)
+        return ranked.dropped, ranked[0].explain()
+
+    return {
+        OURS: Unchecked(with_reasons),
+        "without asking": Unchecked(lambda: ebbing.rerank(hits, k=K, now=data.NOW)),
     }

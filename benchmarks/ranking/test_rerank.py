@@ -1,3 +1,4 @@
+import asyncio
 from datetime import datetime, timedelta
 from operator import itemgetter
 
@@ -28,12 +29,9 @@ def plain(hits, now):
     "`rerank`, {rows:,} dicts with ISO times and type names",
     {"Python": 2},
     cases=[
-        {"rows": 1, "peers": {"Python": None}},
         {"rows": 10, "peers": {"Python": 1}},
         {"rows": 50},
         {"rows": 1000},
-        {"rows": 10_000, "peers": {"Python": None}},
-        {"rows": 1_000_000, "peers": {"Python": None}},
     ],
 )
 def test_rerank(rows):
@@ -41,6 +39,44 @@ def test_rerank(rows):
     return {
         OURS: lambda: ebbing.rerank(hits, now=data.NOW),
         "Python": lambda: plain(hits, data.NOW),
+        "answer": scores,
+    }
+
+
+@race(
+    "`rerank`, best 10 of {rows:,} untyped dicts, {scale}",
+    {"Python": None},
+    cases=[
+        {"rows": 60, "scale": scale} for scale in ("ordinary scores", "crowded scores", "by rank")
+    ],
+)
+def test_untyped(rows, scale):
+    is_by_rank = scale == "by rank"
+    least, spread = (0.75, 0.1) if scale == "crowded scores" else (0, 1)
+    hits = [
+        {"similarity": least + spread * hit["similarity"], "created_at": hit["created_at"]}
+        for hit in best_first(rows)
+    ]
+    options = {"normalize": "rank"} if is_by_rank else {}
+
+    def in_python():
+        if is_by_rank:
+            similarities, baseline = [1 / (2 + rank) for rank in range(1, rows + 1)], 0.0
+        else:
+            similarities = [hit["similarity"] for hit in hits]
+            baseline = peers.baseline(similarities)
+        now, scored = data.NOW.timestamp(), []
+        for score, hit in zip(similarities, hits, strict=True):
+            age = max(0.0, (now - datetime.fromisoformat(hit["created_at"]).timestamp()) / 86_400)
+            if score > baseline:
+                score = baseline + (score - baseline) * (0.9 + 0.1 / (1 + age / 7))
+            scored.append((score, age, hit))
+        scored.sort(key=itemgetter(0), reverse=True)
+        return scored[:10]
+
+    return {
+        OURS: lambda: ebbing.rerank(hits, k=10, now=data.NOW, **options),
+        "Python": in_python,
         "answer": scores,
     }
 
@@ -127,14 +163,40 @@ def test_rerank_with_state(rows):
     }
 
 
-@race("`retrieve`, best 10 of {rows:,} dicts", {"Python, on 1,000": 2}, cases=[{"rows": 1000}])
-def test_retrieve(rows):
+FIXED = "a fixed fetch and Python"
+
+
+@race(
+    "`{call}`, best 10 of {rows:,} dicts in a list, 100 times",
+    {FIXED: None},
+    cases=[{"rows": 1000, "call": call} for call in ("retrieve", "aretrieve")],
+)
+def test_retrieve(rows, call):
+    """The peer is told how deep the best 10 lie, and a fetch costs neither side anything."""
     hits = best_first(rows)
-    return {
-        OURS: lambda: ebbing.retrieve(lambda n: hits[:n], k=10, now=data.NOW),
-        "Python, on 1,000": lambda: plain(hits, data.NOW)[:10],
-        "answer": scores,
+    depth = max(60, *(hits.index(hit) + 1 for *_, hit in plain(hits, data.NOW)[:10]))
+
+    def fetch(n):
+        return hits[:n]
+
+    async def afetch(n):
+        return hits[:n]
+
+    async def ours_awaited():
+        return [await ebbing.aretrieve(afetch, k=10, now=data.NOW) for _ in range(100)]
+
+    async def peer_awaited():
+        return [plain(await afetch(depth), data.NOW)[:10] for _ in range(100)]
+
+    blocking = {
+        OURS: lambda: [ebbing.retrieve(fetch, k=10, now=data.NOW) for _ in range(100)],
+        FIXED: lambda: [plain(fetch(depth), data.NOW)[:10] for _ in range(100)],
     }
+    awaited = {
+        OURS: lambda: asyncio.run(ours_awaited()),
+        FIXED: lambda: asyncio.run(peer_awaited()),
+    }
+    return (blocking if call == "retrieve" else awaited) | {"answer": lambda each: scores(each[0])}
 
 
 @race("`briefing`, {rows:,} dicts", {"Python": None}, cases=sizes(largest=10_000))

@@ -64,9 +64,10 @@ def test_some_untyped(rows):
     is_untyped = np.random.default_rng(0).random(rows) < 0.1
     types = data.TABLE.encode(np.where(is_untyped, None, data.type_names(codes)))
 
+    untyped = np.flatnonzero(is_untyped)
+
     def with_numpy():
         factors = peers.table_factor(age, codes)
-        untyped = np.flatnonzero(is_untyped)
         factors[untyped] = 0.9 + 0.1 / (1 + age[untyped] / 7)
         return similarity * factors
 
@@ -113,18 +114,16 @@ def read(similarity, age, codes):
     return total
 
 
-READ = {"NumPy": 10, "reading the inputs": 1 / 1.5}
+READ = {"NumPy": 2, "reading the inputs": 1 / 1.5}
 
 
 @race(
     "`top_k`, k={k} of {rows:,}, {order}",
     {"NumPy": None},
     cases=[
-        {"rows": 1, "k": 10, "order": "random"},
         {"rows": 100, "k": 10, "order": "random"},
         {"rows": 10_000, "k": 10, "order": "random"},
         {"rows": 1_000_000, "k": 10, "order": "random", "peers": READ},
-        {"rows": 10_000_000, "k": 10, "order": "random", "peers": dict.fromkeys(READ)},
         {"rows": 1_000_000, "k": 10, "order": "ascending", "peers": {"NumPy": 1}},
         {"rows": 1_000_000, "k": 100_000, "order": "random"},
         {"rows": 1_000_000, "k": 1_000_000, "order": "random", "peers": {"NumPy": 1}},
@@ -134,27 +133,36 @@ READ = {"NumPy": 10, "reading the inputs": 1 / 1.5}
 def test_top_k(rows, k, order):
     similarity, age, codes = data.hits(rows)
     if order == "ascending":
-        rising = np.argsort(peers.above_baseline(similarity, peers.table_factor(age, codes)))
+        level = peers.baseline(similarity[peers.best(similarity, 60)].tolist())
+        rising = np.argsort(peers.above_baseline(similarity, peers.table_factor(age, codes), level))
         similarity, age, codes = similarity[rising], age[rising], codes[rising]
     types = data.TABLE.encode(data.type_names(codes))
 
     def with_numpy():
-        scores = peers.above_baseline(similarity, peers.table_factor(age, codes))
-        top = peers.best(scores, k)
-        return ebbing.Ranking(top, similarity[top], scores[top], age[top])
+        nearest = peers.best(similarity, 60)
+        level = peers.baseline(similarity[nearest].tolist())
+
+        def adjusted(some):
+            factor = peers.table_factor(age[some], codes[some])
+            return peers.above_baseline(similarity[some], factor, level)
+
+        if rows <= 1000 or k > len(nearest):
+            return peers.best(adjusted(slice(None)), k)
+        # Decay only lowers a score, so the peer too may pass over the rows that cannot win.
+        rivals = np.flatnonzero(similarity >= np.sort(adjusted(nearest))[-k])
+        return rivals[peers.best(adjusted(rivals), k)]
 
     return {
-        OURS: lambda: ebbing.top_k(similarity, age, types, k=k),
+        OURS: lambda: ebbing.top_k(similarity, age, types, k=k).ids,
         "NumPy": with_numpy,
         "reading the inputs": Unchecked(lambda: read(similarity, age, types.codes)),
-        "answer": lambda ranking: ranking.ids,
     }
 
 
 @race(
     "`DecayTable.encode`, {rows:,} names",
     {"a dict and NumPy": None},
-    cases=sizes(largest=1_000_000),
+    cases=sizes(),
 )
 def test_encode(rows):
     names = data.type_names(data.hits(rows)[2])

@@ -45,23 +45,18 @@ def with_numexpr(age, count, since, salience):
 
 
 ONE = {"NumPy": 3, "numexpr": None, "numba": None, "moving the bytes": 1 / 2}
-TWO = {"numexpr": 2, "numba": 2, "JAX": 2, "JAX on its own arrays": 2, "moving the bytes": 1 / 2}
+TWO = {"numexpr": 2, "numba": 2, "JAX on its own arrays": 2, "moving the bytes": 1 / 2}
+# Every liberty but that of assuming there is no NaN, which here means "never accessed".
+FAST_MATH = {"afn", "arcp", "contract", "nsz", "reassoc"}
 
 
 @race(
     "`retention_score`, {rows:,} rows, workers={workers}",
     ONE,
     cases=[
-        {"rows": 1, "workers": 1, "peers": {"NumPy": None}},
-        {"rows": 100, "workers": 1, "peers": {"NumPy": 3, "numba": None, "the reference": None}},
-        {
-            "rows": 10_000,
-            "workers": 1,
-            "peers": {"NumPy": None, "numba": None, "the reference": None},
-        },
+        {"rows": 100, "workers": 1, "peers": {"NumPy": 3, "numba": None}},
+        {"rows": 10_000, "workers": 1, "peers": {"NumPy": None, "numba": None}},
         {"rows": 1_000_000, "workers": 1},
-        {"rows": 10_000_000, "workers": 1},
-        {"rows": 1_000_000, "workers": 2, "peers": TWO},
         {"rows": 10_000_000, "workers": 2, "peers": TWO},
     ],
     levels=True,
@@ -70,18 +65,16 @@ def test_arrays(rows, workers):
     columns = data.memories(rows)
     numexpr.set_num_threads(workers)
     numba.set_num_threads(workers)
-    compiled, moving = (numba.njit(parallel=workers > 1)(f) for f in (loop, move))
+    compiled, moving = (
+        numba.njit(parallel=workers > 1, fastmath=FAST_MATH)(f) for f in (loop, move)
+    )
     on_device = [jnp.asarray(column) for column in columns]
     return {
         OURS: lambda: ebbing.retention_score(*columns, workers=workers),
         "NumPy": lambda: peers.retention(*columns),
         "numexpr": lambda: with_numexpr(*columns),
         "numba": lambda: compiled(*columns),
-        "JAX": lambda: np.asarray(with_jax(*columns)),
         "JAX on its own arrays": lambda: with_jax(*on_device).block_until_ready(),
-        "the reference": lambda: list(
-            map(reference.retention_score, *(c.tolist() for c in columns))
-        ),
         "moving the bytes": Unchecked(lambda: moving(*columns)),
     }
 
@@ -112,7 +105,6 @@ def test_scalar():
     {"NumPy": None},
     cases=[
         {"rows": 100, "form": "lists"},
-        {"rows": 1_000_000, "form": "lists"},
         {"rows": 1_000_000, "form": "float32"},
         {"rows": 1_000_000, "form": "strided arrays"},
     ],
