@@ -1,23 +1,24 @@
-"""Writes the manual's tables and picture of ratios from saved runs.
+"""Writes the tables and the picture of ratios from saved runs.
 
-    python -m benchmarks.publish benchmarks.json [more.json ...] [--avx2 run.json]
+    python -m benchmarks.publish build/races/*.json
 
-Where several runs have the same race, the last one counts.
+Where several files have the same race on the same level, the last one counts.
 """
 
 import argparse
 import json
 import re
-from collections import namedtuple
+from collections import defaultdict
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 from matplotlib.figure import Figure
 
 from benchmarks import report
 from benchmarks.harness import OURS
-from benchmarks.index.approximate import PEERS
 
-DOCS = Path(__file__).parents[1] / "docs"
+ROOT = Path(__file__).parents[1]
 # By the folder or file in benchmarks/.
 SECTIONS = {
     "retention": "Retention",
@@ -31,74 +32,204 @@ SECTIONS = {
     "backtest": "Backtests",
     "test_start.py": "Starting",
 }
-# `race` is how the race's title starts. The ratio is against the fastest of `peers`.
-Headline = namedtuple("Headline", "label race peers against")
-FAISS = PEERS, "faiss at 99% recall"
-NUMPY = ("NumPy",), "NumPy"
-UPDATE = ("one `UPDATE`",), "one UPDATE"
+# These only put a time in scale: nobody could use one in place of the call that it is raced with.
+# A ratio under 1 against any other peer is published as a loss.
+YARDSTICKS = {
+    "moving the bytes",
+    "reading the inputs",
+    "copying the vectors",
+    "only fetching",
+    "fetching and parsing",
+    "a bare paged read",
+    "Ebbing on NumPy",
+    "a new index",
+    "without asking",
+    "`Index.search`",
+    "`Store.search`",
+    "`import numpy`",
+}
+
+
+@dataclass
+class Race:
+    """The results of one race by contender: on the machine's best level, and held to AVX2."""
+
+    section: str
+    best: dict = field(default_factory=dict)
+    avx2: dict = field(default_factory=dict)
+
+
+@dataclass
+class Headline:
+    label: str
+    title: str  # a shell pattern that matches the title of one race
+    against: str
+    calls: int = 1  # how many calls the race times at once
+    peer: str | None = None  # by default, the fastest that is no yardstick
+
+    def race_in(self, races):
+        titles = [title for title in races if fnmatchcase(title, self.title)]
+        if len(titles) != 1:
+            raise SystemExit(f"{self.title!r} must match one race in these runs, not {titles}")
+        return races[titles[0]]
+
+    def ratio(self, results):
+        peers = [self.peer] if self.peer else results.keys() - YARDSTICKS - {OURS}
+        return min(report.ratio(results, peer) for peer in peers)
+
+
+FAISS, FETCH, UPDATE = "faiss at 99% recall", "a fixed fetch and NumPy", "one UPDATE"
 HEADLINES = [
-    Headline("Rerank 50 hits", "`rerank`, 50 dicts with ISO", ("Python",), "a Python loop"),
-    Headline("Search 100,000 vectors", "`Index.search`, 100,000 x 384 real, the `fact`", *FAISS),
-    Headline("Search 1M vectors", "`Index.search`, 1,000,000 x 384 real, the `fact`", *FAISS),
-    Headline("Search 100,000, no decay", "`Index.search`, 100,000 x 384 real, no decay, p", *FAISS),
-    Headline("Search the store", "`Store.search`, 100,000 x 384", ("sqlite-vec",), "sqlite-vec"),
-    Headline("Decay 1M scores", "`adjusted_similarity`, 1,000,000 rows, encoded", *NUMPY),
-    Headline("Top 10 of 1M", "`top_k`, k=10 of 1,000,000, random", *NUMPY),
-    Headline("Retention of 1M", "`retention_score`, 1,000,000 rows, workers=1", *NUMPY),
-    Headline("Plan a sweep of 1M", "`plan_sweep`, 1,000,000 rows of arrays", *NUMPY),
-    Headline("Sweep 1M on SQLite", "`sql.sweep` on SQLite, 1,000,000 rows, 0.5% due, a", *UPDATE),
+    Headline("Rerank 50 hits", "`rerank`, 50 dicts with ISO*", "a Python loop"),
+    Headline("Fuse and rerank 120 hits", "`fuse` and `rerank`*", "a Python loop"),
     Headline(
-        "Sweep 1M on PostgreSQL", "`sql.sweep` on PostgreSQL, 1,000,000 rows, 0.5% due, a", *UPDATE
+        "Score 1M memories", "`retention_score`, 1,000,000 rows, workers=1", "NumPy", peer="NumPy"
     ),
-    Headline("Backtest 17 decays", "`backtest.ranking`, 200 queries of 100,000", *NUMPY),
+    Headline(
+        "Search 300 vectors",
+        "`Index.search`, 300 x 384 real, untyped, workers=1, 100 queries",
+        "NumPy",
+        calls=100,
+        peer="NumPy",
+    ),
+    Headline(
+        "Search 3,000 vectors",
+        "`Index.search`, 3,000 x 384 real, untyped, workers=1, 100 queries",
+        "NumPy",
+        calls=100,
+        peer="NumPy",
+    ),
+    Headline(
+        "Search 100,000 vectors",
+        "`Index.search`, 100,000 x 384 real, the untyped curve, * 100 queries",
+        FAISS,
+        calls=100,
+    ),
+    Headline(
+        "Search 100,000, steep decay",
+        "`Index.search`, 100,000 x 384 real, the `fact` curve, * 100 queries",
+        FAISS,
+        calls=100,
+    ),
+    Headline(
+        "Search 1M vectors",
+        "`Index.search`, 1,000,000 x 384 real, the untyped curve, * 100 queries",
+        FAISS,
+        calls=100,
+    ),
+    Headline(
+        "Open a store of 100,000 and search",
+        "`Store.open` and one search, 5 times, 100,000 x 384, untyped",
+        "sqlite-vec",
+        calls=5,
+    ),
+    Headline(
+        "Search 20,000 in Chroma",
+        "Chroma, 20,000 real: untyped searches, recording accesses",
+        FETCH,
+        calls=20,
+    ),
+    Headline(
+        "Search 20,000 in pgvector",
+        "`Table.search` on pgvector, 20,000 real, untyped, recording: 20 queries",
+        FETCH,
+        calls=20,
+    ),
+    Headline(
+        "Plan a sweep of 1M", "`plan_sweep`, 1,000,000 rows of arrays with 1,000 owners", "NumPy"
+    ),
+    Headline("Sweep 1M on SQLite", "`Table.sweep` on SQLite, 1,000,000 *, no `due_at`", UPDATE),
+    Headline(
+        "Sweep 1M on PostgreSQL", "`Table.sweep` on PostgreSQL, 1,000,000 *, no `due_at`", UPDATE
+    ),
+    Headline(
+        "The same, both with due_at",
+        "`Table.sweep` on PostgreSQL, 1,000,000 *, indexed `due_at`",
+        UPDATE,
+    ),
 ]
 
 
 def load(files):
-    """Return the races of each section."""
-    sections = {title: {} for title in SECTIONS.values()}
+    """Return the races by title."""
+    races = {}
     for file in files:
-        results = {title: [] for title in sections}
+        results = defaultdict(list)
         for each in json.loads(file.read_text(encoding="utf-8"))["benchmarks"]:
             folder, info = re.split("/|::", each["fullname"])[1], each["extra_info"]
-            results[SECTIONS[folder]].append(
+            results[SECTIONS[folder], info["on_avx2"]].append(
                 report.Result(each["group"], info["name"], each["stats"]["min"], info["target"])
             )
-        for title, some in results.items():
-            sections[title] |= report.by_race(some)
-    return sections
-
-
-def headline(races, line):
-    """Return Ebbing's seconds, and the ratio."""
-    race = races[min((work for work in races if work.startswith(line.race)), key=len)]
-    return race[OURS].seconds, min(report.ratio(race, peer) for peer in line.peers)
+        for (section, on_avx2), some in results.items():
+            for title, by_name in report.by_race(some).items():
+                race = races.setdefault(title, Race(section))
+                setattr(race, "avx2" if on_avx2 else "best", by_name)
+    return {title: race for title, race in races.items() if race.best}
 
 
 def headline_table(races):
-    yield from ("| work | Ebbing | peer | peer's time over Ebbing's |", "|---|---|---|---|")
+    yield from report.header("work", "Ebbing", "peer", "peer's time over Ebbing's", "on AVX2")
     for line in HEADLINES:
-        seconds, ratio = headline(races, line)
-        cells = line.label, report.duration(seconds), line.against, report.times(ratio)
-        yield f"| {' | '.join(cells)} |"
+        race = line.race_in(races)
+        yield report.row(
+            line.label,
+            report.duration(race.best[OURS].seconds / line.calls),
+            line.against,
+            report.times(line.ratio(race.best)),
+            report.times(line.ratio(race.avx2)) if race.avx2 else "",
+        )
 
 
-def missed_table(races):
-    yield from report.HEADER
-    for race in races.values():
-        if missed := [name for name in race if report.misses(race, name)]:
-            yield report.row(race, missed)
+def is_loss(results, peer):
+    is_slower = report.ratio(results, peer) < 1 and peer not in YARDSTICKS
+    return is_slower or report.misses(results, peer)
+
+
+def lost_to(race):
+    """Return the peers that win, or against which a target is missed, on either level."""
+    levels = race.best, race.avx2
+    return [
+        peer for peer in race.best if any(peer in each and is_loss(each, peer) for each in levels)
+    ]
+
+
+def tables(races, heading, peers_of):
+    """Yield a table for each section. A race is left out if `peers_of` gives no names."""
+    for section in SECTIONS.values():
+        rows = [
+            report.row(
+                title,
+                report.duration(race.best[OURS].seconds),
+                report.ratios(race.best, peers),
+                report.ratios(race.avx2, peers),
+            )
+            for title, race in races.items()
+            if race.section == section and (peers := peers_of(race))
+        ]
+        if rows:
+            yield from (f"{heading} {section}", "", *report.header(*report.COLUMNS, "on AVX2"))
+            yield from (*rows, "")
 
 
 def picture(races):
-    ratios = [headline(races, line)[1] for line in HEADLINES]
-    figure = Figure(figsize=(7.5, 3.8), layout="constrained")
-    axes = figure.add_subplot(xlabel="times as fast", xscale="log", xlim=(0.5, 4 * max(ratios)))
-    for line, ratio in zip(HEADLINES, ratios, strict=True):
+    figure = Figure(figsize=(8, 4.8), layout="constrained")
+    axes = figure.add_subplot(xlabel="Ebbing's speed over the peer's", xscale="log")
+    shown = [1]
+    for line in HEADLINES:
+        race = line.race_in(races)
+        ratio = line.ratio(race.best)
+        both = [ratio]
         axes.barh(line.label, ratio - 1, left=1, color="C0" if ratio >= 1 else "C3")
+        if race.avx2:
+            both.append(line.ratio(race.avx2))
+            (marker,) = axes.plot(both[-1], line.label, "kD", markersize=4)
+            axes.legend([marker], ["both held to AVX2"], frameon=False, loc="upper left")
         label = f"{report.times(ratio)} {line.against}"
-        axes.text(1.04 * max(ratio, 1), line.label, label, va="center")
-    axes.set_xticks([1, 2, 5, 10, 20, 50], ["1", "2", "5", "10", "20", "50"])
+        axes.text(1.08 * max(1, *both), line.label, label, va="center")
+        shown += both
+    ticks = [0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 20, 50]
+    axes.set_xticks(ticks, map(str, ticks))
+    axes.set_xlim(min(shown) / 1.2, 4 * max(shown))
     axes.minorticks_off()
     axes.axvline(1, color="black", linewidth=0.8)
     axes.invert_yaxis()
@@ -111,26 +242,19 @@ def fill(page, name, lines):
     before, found, rest = page.read_text(encoding="utf-8").partition(f"<!-- {name} -->")
     assert found, f"{page} has no place for {name}"
     after = rest[rest.index("<!-- end -->") :]
-    page.write_text("\n\n".join([before + found, "\n".join(lines), after]), encoding="utf-8")
-
-
-def tables(sections, level):
-    for title, races in sections.items():
-        if races:
-            yield from (f"{'#' * level} {title}", "", *report.HEADER)
-            yield from (*map(report.row, races.values()), "")
+    page.write_text(
+        "\n\n".join([before + found, "\n".join(lines).strip(), after]), encoding="utf-8"
+    )
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("runs", nargs="+", type=Path)
-    parser.add_argument("--avx2", type=Path, help="a run with everything held to AVX2")
-    given = parser.parse_args()
-    sections = load(given.runs)
-    races = {work: race for some in sections.values() for work, race in some.items()}
-    fill(DOCS / "benchmarks.md", "headlines", headline_table(races))
-    fill(DOCS / "benchmarks.md", "missed", missed_table(races))
-    fill(DOCS / "all-benchmarks.md", "races", tables(sections, level=2))
-    if given.avx2:
-        fill(DOCS / "all-benchmarks.md", "avx2", tables(load([given.avx2]), level=3))
-    picture(races).savefig(DOCS / "speed.png")
+    races = load(parser.parse_args().runs)
+    headlines, docs, readme = list(headline_table(races)), ROOT / "docs", ROOT / "README.md"
+    fill(docs / "benchmarks.md", "headlines", headlines)
+    fill(docs / "benchmarks.md", "losses", tables(races, "###", lost_to))
+    fill(docs / "all-benchmarks.md", "races", tables(races, "##", lambda race: list(race.best)))
+    if "<!-- headlines -->" in readme.read_text(encoding="utf-8"):
+        fill(readme, "headlines", headlines)
+    picture(races).savefig(docs / "speed.png")
