@@ -44,7 +44,13 @@ def cases_of(store):
             yield {"work": work, "peers": {FIXED: TARGETS.get((store, decay))}}
 
 
-CASES = [{"store": store, "rows": 20_000} | case for store in STORES for case in cases_of(store)]
+# The others scan every vector or wrap one of these, so more rows would only take longer.
+ROWS = {"Chroma": 20_000, "LangGraph on PostgreSQL": 20_000}
+CASES = [
+    {"store": store, "rows": ROWS.get(store, 5000)} | case
+    for store in STORES
+    for case in cases_of(store)
+]
 _resources = ExitStack()
 _minutes = count()
 
