@@ -77,7 +77,7 @@ class Memories(Embeddings):
 @dataclass
 class Filled:
     wrap: Callable[..., Any]  # makes the adapter
-    search: Callable[..., Any]  # is given the adapter, a query's number and perhaps `now`
+    search: Callable[..., Any]  # is given the adapter, a query's number and any options
     fetch: Callable[[int, int], "Page"]  # the bare store's best hits, by query and depth
     record: Callable[[list[Any], float], Any]  # writes an access to some of a page's items
     method: Callable[[Any], tuple[Any, str]]  # gives an adapter's store, and its search's name
@@ -157,7 +157,9 @@ def on_chroma(memories, resources):
 
     return Filled(
         wrap=partial(chroma.DecayCollection, collection),
-        search=lambda adapter, n, now=START: adapter.search(memories.queries[n], k=K, now=now),
+        search=lambda adapter, n, now=START, **options: adapter.search(
+            memories.queries[n], k=K, now=now, **options
+        ),
         fetch=fetch,
         record=partial(record_in_chroma, collection),
         method=query_as_on_a_server,
@@ -178,7 +180,9 @@ def on_qdrant(memories, _):
 
     return Filled(
         wrap=partial(qdrant.DecayCollection, client, "memories"),
-        search=lambda adapter, n, now=START: adapter.search(memories.queries[n], k=K, now=now),
+        search=lambda adapter, n, now=START, **options: adapter.search(
+            memories.queries[n], k=K, now=now, **options
+        ),
         fetch=fetch,
         record=partial(record_in_qdrant, client, "memories"),
         method=lambda _: (client, "query_points"),
@@ -227,8 +231,8 @@ def on_mem0(provider, memories, resources):
 
     return Filled(
         wrap=partial(mem0.DecayMemory, memory),
-        search=lambda adapter, n, now=START: adapter.search(
-            f"query {n}", filters=ADA, top_k=K, now=now
+        search=lambda adapter, n, now=START, **options: adapter.search(
+            f"query {n}", filters=ADA, top_k=K, now=now, **options
         ),
         fetch=fetch,
         record=(
@@ -261,8 +265,8 @@ def on_langgraph(store, memories):
 
     return Filled(
         wrap=partial(langgraph.DecayStore, store),
-        search=lambda adapter, n, now=START: adapter.search(
-            (), query=f"query {n}", refresh_ttl=False, now=now
+        search=lambda adapter, n, now=START, **options: adapter.search(
+            (), query=f"query {n}", refresh_ttl=False, now=now, **options
         ),
         fetch=fetch,
         record=record,
