@@ -30,6 +30,8 @@ AVX2 = {
     "NUMBA_CPU_FEATURES": "+avx2,+fma",
     "XLA_FLAGS": "--xla_cpu_max_isa=AVX2",
 }
+# Without these, glibc can make a peer pay for new pages whenever it needs a temporary array.
+KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**30)}
 HAS_AVX512 = "avx512" in kernels.available()
 TIMING = ["--benchmark-max-time=0.2", "--benchmark-min-time=0.0001", "--benchmark-min-rounds=3"]
 
@@ -45,6 +47,7 @@ def run(part, out, options, *, on_avx2):
     # A setting left in the shell would slow the peers alone.
     unset = {*AVX2, "OPENBLAS_L2_SIZE", "OPENBLAS_NUM_THREADS"}
     environment = {key: value for key, value in os.environ.items() if key not in unset}
+    environment |= KEEP_MEMORY
     command = [sys.executable, "-m", "pytest", "-q", HERE / part, f"--benchmark-json={saved}"]
     command += [*TIMING, f"--faiss-cache={out / 'faiss'}", *options]
     if on_avx2:
