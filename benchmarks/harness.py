@@ -41,12 +41,13 @@ def race(title, peers, *, cases=({},), levels=False, rounds=None):
 
     `peers` maps each name to the ratio that Ebbing should reach against it, or None. `title` is
     formatted with each of `cases`, whose items are the function's arguments; a case may bring its
-    own `peers`. With `levels`, each peer that has a target is raced again in the run on AVX2.
+    own `peers`. With `levels`, a peer that has a target on one thread is raced again on AVX2.
     """
 
     def entries_of(case):
         targets = case.get("peers", peers)
-        again = {name for name, target in targets.items() if levels and target}
+        on_both_levels = levels and case.get("workers", 1) == 1
+        again = {name for name, target in targets.items() if on_both_levels and target}
         for name in [OURS, *targets]:
             is_run_again = bool(again) if name == OURS else name in again
             marks = [pytest.mark.avx2] if is_run_again else []

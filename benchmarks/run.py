@@ -28,7 +28,6 @@ AVX2 = {
     "FAISS_SIMD_LEVEL": "AVX2",  # for builds with one library, which ignore the line above
     "NUMBA_CPU_NAME": "haswell",
     "NUMBA_CPU_FEATURES": "+avx2,+fma",
-    "XLA_FLAGS": "--xla_cpu_max_isa=AVX2",
 }
 # Without these, glibc can make a peer pay for new pages whenever it needs a temporary array.
 KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**30)}
