@@ -42,6 +42,8 @@ class BaseAdapter(ABC):
 
     # Fields that the framework itself keeps, for when `columns` names none.
     _OWN_FIELDS: ClassVar[Mapping[str, Any]] = {}
+    # Keywords of the store's own query that a search sets itself, each with what to do instead.
+    _RESERVED_KEYWORDS: ClassVar[Mapping[str, str]] = {}
     # Each of these reads an item: the object that the store's search gives for one memory.
     _id_of: Callable[[Any], Any]
     _metadata_of: Callable[[Any], Metadata]
@@ -133,11 +135,14 @@ class BaseAdapter(ABC):
 
     def _split_keywords(self, keywords: Mapping[str, Any]) -> tuple[Keywords, dict[str, Any]]:
         """Return a search's options for ranking, and its keywords for the store."""
-        if named := keywords.keys() & {"distance", "columns"}:
-            raise TypeError(
-                f"a search takes no {min(named)}: the metric is read from the store, and columns "
-                "is given to the adapter"
-            )
+        refused = {
+            "distance": "the metric is read from the store",
+            "columns": "it is given to the adapter",
+            "max_fetch": "it is given to the adapter",
+            **self._RESERVED_KEYWORDS,
+        }
+        if named := keywords.keys() & refused:
+            raise TypeError(f"a search takes no {min(named)}: {refused[min(named)]}")
         options: Any = self._ranking.copy()
         others: dict[str, Any] = {}
         for name, value in keywords.items():

@@ -112,3 +112,19 @@ def test_a_payload_nested_as_langchain_nests_it(on_qdrant):
     ((key, stored),) = on_qdrant.stored(str(id)).items()
     assert stored.pop("evicted_at", None) is None  # older clients keep the null
     assert (key, stored) == ("my meta", metadata | changed)
+
+
+@pytest.mark.parametrize(
+    ("place", "keyword", "advice"),
+    [
+        ("chroma", "n_results", "pass k"),
+        ("chroma", "include", "each hit has its document"),
+        ("chroma", "max_fetch", "it is given to the adapter"),
+        ("qdrant", "limit", "pass k"),
+        ("qdrant", "with_payload", "each hit has its whole payload"),
+    ],
+    indirect=["place"],
+)
+def test_a_keyword_that_the_search_sets_itself_is_refused_with_advice(place, keyword, advice):
+    with pytest.raises(TypeError, match=f"a search takes no {keyword}: {advice}"):
+        place.search(1, **{keyword: 3})

@@ -1,7 +1,7 @@
 """Decayed search, accesses and sweeps for a Chroma collection."""
 
 from functools import partial
-from typing import Any, Unpack
+from typing import Any, ClassVar, Unpack
 
 from ebbing.extras import needs
 
@@ -30,6 +30,11 @@ class DecayCollection(Adapter):
     It takes the options of `retrieve`, such as `decay` and `baseline`, but no `distance` or times.
     `params` is as in `plan_sweep`. With ``record=False``, searches record no accesses.
     """
+
+    _RESERVED_KEYWORDS: ClassVar = {
+        "n_results": "pass k for the number of hits",
+        "include": "each hit has its document and its metadata",
+    }
 
     def __init__(self, collection: Any, **options: Unpack[AdapterOptions]) -> None:
         self._source = Source(collection)

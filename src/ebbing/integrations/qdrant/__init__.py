@@ -4,7 +4,7 @@ import math
 import time
 from functools import partial
 from operator import attrgetter
-from typing import Any, Unpack
+from typing import Any, ClassVar, Unpack
 
 from ebbing.extras import needs
 
@@ -42,6 +42,10 @@ class DecayCollection(Adapter):
     ``AsyncQdrantClient``, await the methods whose names start with a.
     """
 
+    _RESERVED_KEYWORDS: ClassVar = {
+        "limit": "pass k for the number of hits",
+        "with_payload": "each hit has its whole payload, which holds its fields",
+    }
     _id_of = attrgetter("id")
     _metadata_of = attrgetter("payload")
 
