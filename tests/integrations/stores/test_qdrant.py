@@ -312,3 +312,12 @@ def test_a_whole_life_on_an_async_client():
     asyncio.run(live())
     with pytest.raises(TypeError, match="asynchronous, so await"):
         memories.search(QUERY)
+
+
+def test_a_filter_may_be_a_dict_in_qdrant_s_own_form():
+    _, _, memories = hosted([row(1, user_id="ana"), row(2, user_id="ben")])
+    ana = {"must": [{"key": "user_id", "match": {"value": "ana"}}]}
+    assert memories.sweep(within=ana, idle_days=None).evict.tolist() == [1]
+    assert ids(memories.search(QUERY, query_filter=ana)) == [1]
+    with pytest.raises(TypeError, match="within has the key 'user_id'; it must be a Qdrant Filter"):
+        memories.sweep(within={"user_id": "ana"})

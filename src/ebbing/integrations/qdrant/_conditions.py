@@ -21,6 +21,18 @@ def time_key(columns: Columns) -> str | None:
     return key_of(tuple(place.split("."))) if isinstance(place, str) else None
 
 
+def read_filter(filter: Any, name: str) -> Any:
+    """Turn a dict into a Filter. A server takes either, but the client's local mode does not."""
+    if not isinstance(filter, dict):
+        return filter
+    if unknown := filter.keys() - {"must", "must_not", "should", "min_should"}:
+        raise TypeError(
+            f"{name} has the key {min(unknown)!r}; it must be a Qdrant Filter, such as "
+            "Filter(must=[FieldCondition(key=..., match=MatchValue(value=...))])"
+        )
+    return models.Filter(**filter)
+
+
 def listed_clause(clause: Any) -> list[Any]:
     """Wherever Qdrant takes a list of conditions or prefetches, it also takes one or None."""
     return [] if clause is None else clause if isinstance(clause, list) else [clause]

@@ -11,7 +11,7 @@ from ebbing.backend import metadata as _metadata
 from ebbing.backend.awaiting import blocking
 from ebbing.backend.metadata import Edit, StoredMemory
 from ebbing.inputs.documents import Keys, value_under
-from ebbing.integrations.qdrant._conditions import key_of
+from ebbing.integrations.qdrant._conditions import key_of, read_filter
 from ebbing.integrations.qdrant._guards import FLOAT_SLACK, Guards
 from ebbing.integrations.qdrant._settings import read_settings
 
@@ -31,7 +31,7 @@ class QdrantPayloads:
 
     def pages(self, within: Any) -> Iterator[list[StoredMemory]]:
         limit = min(_metadata.PAGE_ROWS, read_settings(self._client, self.name).max_query_limit)
-        offset = None
+        within, offset = read_filter(within, "within"), None
         while True:
             points, offset = self._client.scroll(
                 self.name, scroll_filter=within, limit=limit, offset=offset

@@ -6,7 +6,7 @@ from typing import Any
 
 from qdrant_client import models
 
-from ebbing.integrations.qdrant._conditions import listed_clause
+from ebbing.integrations.qdrant._conditions import listed_clause, read_filter
 from ebbing.integrations.qdrant._settings import Settings
 from ebbing.ranking.fetched import Rest
 
@@ -22,7 +22,7 @@ class Query:
         self._settings = settings
         self._keywords = dict(keywords)
         self._offset = self._keywords.pop("offset", None) or 0
-        self._filter = self._keywords.pop("query_filter", None)
+        self._filter = read_filter(self._keywords.pop("query_filter", None), "query_filter")
         self.prefetch = _stages(self._keywords.pop("prefetch", None))
         self.using: str = keywords.get("using") or ""
         self.scores_a_vector = not (_is_fusion(query) or hasattr(query, "formula"))

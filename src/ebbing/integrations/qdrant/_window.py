@@ -32,8 +32,6 @@ def with_window(filter: Any, window: Window, columns: Columns, settings: Setting
     key = time_key(columns)
     if window == ALL_TIME or key is None:
         return filter
-    if isinstance(filter, dict):
-        filter = models.Filter(**filter)
     if not isinstance(filter, models.Filter | None):  # a gRPC message
         return filter
     own = filter or models.Filter()
