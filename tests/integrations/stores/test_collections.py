@@ -36,6 +36,14 @@ def test_chroma_s_metric_is_read(chroma_client, settings):
     assert hits[0].item["document"] == f"memory {hits[0].item['id']}"
 
 
+def test_chroma_takes_a_matrix_of_one_row_as_the_query(on_chroma):
+    on_chroma.put(list(map(row, range(40))))
+    memories = chroma.DecayCollection(on_chroma.collection, record=False)
+    assert [hit.similarity for hit in memories.search(QUERY[None], k=3)] == BEST_SCORES
+    with pytest.raises(ValueError, match="one vector"):
+        memories.search(VECTORS[:2])
+
+
 def test_chroma_rows_with_no_metadata_are_kept_and_found(on_chroma):
     on_chroma.put([row(1)])
     on_chroma.collection.add(["2"], VECTORS[2:3])

@@ -15,6 +15,7 @@ from ebbing.backend.search import k_or_default
 from ebbing.backend.upserting import upsert_edits
 from ebbing.inputs.hints import Time
 from ebbing.inputs.times import read_now
+from ebbing.inputs.vectors import read_query
 from ebbing.integrations._metrics import chroma_distance
 from ebbing.integrations.chroma._matches import Matches, Source
 from ebbing.integrations.chroma._metadata import flat_values
@@ -52,6 +53,8 @@ class DecayCollection(Adapter):
         """
         options, given = self._split_keywords(keywords)
         options |= {"now": now, "distance": self._distance}
+        if getattr(embedding, "ndim", 1) == 2:  # embedding models return a matrix of one row
+            embedding = read_query(embedding, embedding.shape[1], "embedding")
         matches = Matches(self._source, embedding, given)
         hits = ChromaSearch(matches, k_or_default(k, 10, options), self._max_fetch, options).hits()
         read = [StoredMemory(hit.item["id"], hit.item["metadata"] or {}) for hit in hits]
