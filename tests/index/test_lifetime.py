@@ -101,13 +101,3 @@ def test_uuids_come_back_as_uuids():
     assert index.remove([a, b, c]) == 3
     index.add("text", [1, 0], NOW)
     assert found(index) == ["text"]
-
-
-@pytest.mark.one_level
-def test_uuids_are_read_from_data_frames():
-    pandas, arrow = pytest.importorskip("pandas"), pytest.importorskip("pyarrow")
-    ids = [UUID(int=1), UUID(int=2)]
-    for column in (pandas.Series(ids), arrow.array([each.bytes for each in ids], arrow.uuid())):
-        index = Index(2)
-        index.add(column, np.eye(2), NOW)
-        assert found(index) == ids

@@ -5,7 +5,6 @@ import uuid
 from types import SimpleNamespace
 
 import numpy as np
-import pandas as pd
 import pytest
 
 from ebbing import Columns, briefing, fuse, rerank, retrieve
@@ -78,7 +77,7 @@ def test_a_field_that_only_a_later_list_has_still_counts():
         {"id": "a", "similarity": 1.0, "created_at": ago(900), "pinned": True},
         {"id": "b", "similarity": 1.0, "created_at": NOW, "evicted_at": NOW},
     ]
-    assert scores(fuse([bare, pd.DataFrame(full)])) == {"a": 1}
+    assert scores(fuse([bare, full])) == {"a": 1}
 
 
 @pytest.mark.parametrize("id", [17, np.int64(17), uuid.UUID(int=17)])

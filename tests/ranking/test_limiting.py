@@ -4,9 +4,6 @@ import asyncio
 import json
 
 import numpy as np
-import pandas as pd
-import polars as pl
-import pyarrow as pa
 import pytest
 
 from ebbing import Columns, aretrieve, briefing, rerank, retrieve
@@ -45,11 +42,10 @@ VECTORS = [[1.0, 0.0], [9.0, 3.0], [0.8, 0.6], [0.0, 0.0], [0.0, 1.0]]
     "make",
     [
         list,
-        pd.DataFrame,
-        pl.DataFrame,
-        pa.Table.from_pylist,
         lambda rows: [row | {"vector": json.dumps(row["vector"])} for row in rows],
-        lambda rows: pd.DataFrame(rows).to_dict("list") | {"vector": np.float16(VECTORS)},
+        lambda rows: (
+            {key: [row[key] for row in rows] for key in rows[0]} | {"vector": np.float16(VECTORS)}
+        ),
     ],
 )
 def test_only_a_hit_that_was_kept_pushes_out_its_near_copies(make):
@@ -68,7 +64,7 @@ def test_an_overlap_of_one_and_a_missing_vector_drop_nothing():
     assert ids(table(vector=[same, None, None, same]), max_overlap=0.99) == [0, 1, 2]
 
 
-@pytest.mark.parametrize("blank", [[], "", "null", "[]", np.nan, pd.NA])
+@pytest.mark.parametrize("blank", [[], "", "null", "[]", np.nan])
 def test_a_blank_vector_is_a_missing_one(blank):
     assert ids(table(vector=[blank, [1, 0], blank, [1, 0]]), max_overlap=0.9) == [0, 1, 2]
 

@@ -8,7 +8,7 @@ import pytest
 
 pytestmark = pytest.mark.one_level
 
-KERNELS = Path(__file__).parents[2] / "src" / "ebbing" / "kernels"
+KERNELS = Path(__file__).parents[1] / "src" / "ebbing" / "kernels"
 FILES = sorted(KERNELS.rglob("*.px[di]"))
 INCLUDED = [file for file in FILES if file.suffix == ".pxi" and file.stem != "level"]
 
