@@ -3,6 +3,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 SOURCES := pyproject.toml setup.py $(shell find src/ebbing -name '*.py' -o -name '*.py[ix]' -o -name '*.px[di]' -o -name '*.h')
 export PATH := $(CURDIR)/$(BIN):$(PATH)
+# The wheel is built once, and every environment installs that file.
+BUILT = $$(echo .venv/wheel/*.whl)
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 # Some machines pin OpenBLAS to an old CPU, which would flatter Ebbing against NumPy.
 BENCH := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/pytest -q benchmarks
@@ -14,7 +16,7 @@ bin_with = $(shell test -x '$(SERVERS)-$(1)/bin/$(2)' && echo '$(SERVERS)-$(1)/b
 export EBBING_PGVECTOR ?= $(call bin_with,pgvector,initdb)
 export EBBING_MONGODB ?= $(call bin_with,mongodb,mongod)
 
-.PHONY: demo test lint docs bench bench-quick sanitize stress cross pictures postgres servers
+.PHONY: demo test test-wheel lint docs bench bench-quick sanitize stress cross pictures postgres servers
 
 demo: .venv/ebbing
 	@$(BIN)/python examples/demo.py
@@ -22,6 +24,10 @@ demo: .venv/ebbing
 # Each core has a test of its own, so OpenBLAS's threads would only spin.
 test: lint servers
 	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n auto -p no:benchmark $(ARGS)
+
+# What the wheel workflow runs on each wheel. WITH adds requirements, such as numpy==2.0.0.
+test-wheel: .venv/ebbing
+	OPENBLAS_NUM_THREADS=1 $(BIN)/python .ci/test_wheel.py $(BUILT) $(WITH)
 
 lint: .venv/test
 	$(BIN)/ruff check .
@@ -97,13 +103,15 @@ postgres:
 	@touch $@
 
 .venv/ebbing: .venv/pip $(SOURCES)
-	rm -rf build
-	$(BIN)/pip install -q '.[sql]'
+	rm -rf build .venv/wheel
+	$(BIN)/pip wheel -q --no-deps --wheel-dir .venv/wheel .
+	$(BIN)/pip install -q --no-deps --force-reinstall $(BUILT)
+	$(BIN)/pip install -q "$(BUILT)[sql]"
 	@touch $@
 
 .venv/test: pyproject.toml | .venv/ebbing
-	$(BIN)/pip install -q --no-compile '.[sql,plot,langchain,llamaindex,langgraph,mem0,chroma,qdrant,mongodb]' \
-		--group lint --group test
+	$(BIN)/pip install -q --no-compile --group lint --group test \
+		"$(BUILT)[sql,plot,langchain,llamaindex,langgraph,mem0,chroma,qdrant,mongodb]"
 	@touch $@
 
 .venv/docs: pyproject.toml | .venv/test
