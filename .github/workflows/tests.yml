@@ -19,11 +19,17 @@ jobs:
         include:
           - { os: ubuntu-24.04-arm, python: "3.13" }
     steps:
-      - uses: actions/checkout@v5
-      - uses: actions/setup-python@v6
+      - uses: actions/checkout@v7
+      - uses: actions/setup-python@v7
         with:
           python-version: ${{ matrix.python }}
       - run: sudo apt-get update -q && sudo apt-get install -qy postgresql-16-pgvector
+      # `make` installs pgvector and MongoDB with micromamba.
+      - uses: mamba-org/setup-micromamba@v3
+        with:
+          micromamba-binary-path: ${{ runner.temp }}/bin/micromamba
+          init-shell: none
+      - run: echo "$RUNNER_TEMP/bin" >> "$GITHUB_PATH"
       - run: make test
       - run: make docs
 
@@ -36,20 +42,25 @@ jobs:
         include:
           - { python: "3.11", numpy: numpy==2.0.0 }
           - { python: "3.14t", numpy: numpy }
+          - { python: "3.15", numpy: numpy }
     steps:
-      - uses: actions/checkout@v5
-      - uses: actions/setup-python@v6
+      - uses: actions/checkout@v7
+      - uses: actions/setup-python@v7
         with:
           python-version: ${{ matrix.python }}
-      - run: python -m pip install --upgrade pip
-      - run: pip install . '${{ matrix.numpy }}' --group core-test
-      - run: pytest -q -n auto tests/kernels tests/retention tests/ranking tests/inputs/test_times.py
+      - run: make test-wheel WITH='${{ matrix.numpy }}'
 
   sanitizers:
     runs-on: ubuntu-24.04
     steps:
-      - uses: actions/checkout@v5
-      - uses: actions/setup-python@v6
+      - uses: actions/checkout@v7
+      - uses: actions/setup-python@v7
         with:
           python-version: "3.13"
+      # `make` installs pgvector and MongoDB with micromamba.
+      - uses: mamba-org/setup-micromamba@v3
+        with:
+          micromamba-binary-path: ${{ runner.temp }}/bin/micromamba
+          init-shell: none
+      - run: echo "$RUNNER_TEMP/bin" >> "$GITHUB_PATH"
       - run: make sanitize
