@@ -2,7 +2,7 @@
 
 import math
 from datetime import tzinfo
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -53,6 +53,8 @@ def read_last_instant(time: Time, name: str, unit: str | None, tz: tzinfo) -> fl
     """Read a time or, for a bare date, the last microsecond of that day."""
     instant = read_instant(time, name, unit, tz)
     if isinstance(time, np.datetime64) and np.datetime_data(time.dtype)[0] in {"Y", "M", "W"}:
-        time = (time + 1).astype("datetime64[D]") - 1  # the last day of that year, month or week
+        period: Any = np.datetime_data(time.dtype)
+        following = time + np.timedelta64(1, period)
+        time = following.astype("datetime64[D]") - np.timedelta64(1, "D")  # the period's last day
     next_day = instants_of([unwrap_scalar(time)], unit or "s", tz, end_of_day=True)
     return max(instant, float(next_day.item()) - 1)
