@@ -16,7 +16,7 @@ bin_with = $(shell test -x '$(SERVERS)-$(1)/bin/$(2)' && echo '$(SERVERS)-$(1)/b
 export EBBING_PGVECTOR ?= $(call bin_with,pgvector,initdb)
 export EBBING_MONGODB ?= $(call bin_with,mongodb,mongod)
 
-.PHONY: demo test test-wheel lint docs bench bench-quick sanitize stress cross pictures postgres servers
+.PHONY: demo test test-wheel lint docs api bench bench-quick sanitize stress cross pictures postgres servers
 
 demo: .venv/ebbing
 	@$(BIN)/python examples/demo.py
@@ -40,6 +40,9 @@ lint: .venv/test
 
 docs: .venv/docs
 	$(BIN)/sphinx-build -q -W --keep-going docs build/docs
+
+api: .venv/test
+	$(BIN)/python docs/write_api.py
 
 bench: .venv/bench servers
 	$(BENCH) --benchmark-max-time=0.5 --benchmark-min-time=0.0001 --benchmark-json=benchmarks.json $(ARGS)

@@ -1,16 +1,16 @@
 """Sphinx's settings. `make docs` builds the site in build/docs."""
 
 import importlib
-import re
+import sys
 from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).parent))
+from write_api import INTERNAL, MODULES
 
 # autodoc rewrites the annotations of the classes that it meets, after which LlamaIndex's pydantic
 # models would fail to build. So every module is imported first.
-for module in re.findall(r"automodule:: (\S+)", Path(__file__).with_name("api.md").read_text()):
-    importlib.import_module(module)
-
-# Members that the package's own modules, or a framework, need to be public.
-INTERNAL = ["class_name", "column", "model_config", "model_post_init", "summary", "wanted"]
+for module in MODULES:
+    importlib.import_module(module.name)
 
 project = "Ebbing"
 extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.napoleon"]

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from docs import write_api
 from ebbing.cli import main
 from ebbing.testing.rows import row
 from tests.sql.tables import Database
@@ -65,5 +66,10 @@ def test_the_reference_covers_every_module_that_has_public_names():
         if "\n__all__ = " in file.read_text(encoding="utf-8")
     }
     internal = {"ebbing.ranking.index"}
-    text = (ROOT / "docs/api.md").read_text(encoding="utf-8")
+    text = (ROOT / "docs/docstrings.md").read_text(encoding="utf-8")
     assert set(re.findall(r"automodule:: (\S+)", text)) == public - internal
+    assert {module.name for module in write_api.MODULES} == public - internal
+
+
+def test_the_reference_is_what_the_code_gives():
+    assert write_api.PAGE.read_text(encoding="utf-8") == write_api.page(), "run `make api`"
