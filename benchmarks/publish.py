@@ -223,9 +223,9 @@ def picture(races):
         if race.avx2:
             both.append(line.ratio(race.avx2))
             (marker,) = axes.plot(both[-1], line.label, "kD", markersize=4)
-            axes.legend([marker], ["both held to AVX2"], frameon=False, loc="upper left")
+            axes.legend([marker], ["both held to AVX2"], loc="lower right")
         label = f"{report.times(ratio)} {line.against}"
-        axes.text(1.08 * max(1, *both), line.label, label, va="center")
+        axes.text(1.12 * max(1, *both), line.label, label, va="center")
         shown += both
     ticks = [0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 20, 50]
     axes.set_xticks(ticks, map(str, ticks))
