@@ -17,8 +17,6 @@ from ebbing.backtest import Log
 from ebbing.store import Store
 
 UNLOGGED = "with no log"
-# The log writes twice a second, so a busy service shares each write among many searches.
-SEARCHES = {60: 3000, 1000: 3000, 5000: 200, 100_000: 300}  # by the number of rows
 _resources = ExitStack()
 
 
@@ -59,11 +57,12 @@ CALLS = {
     "Store.search": store_search,
     "retrieve from Chroma": retrieve_from_chroma,
 }
+# The log writes twice a second, so a round has enough searches to share one write as they would.
 SIZES = [
-    ("rerank", 60),
-    ("Store.search", 1000),
-    ("Store.search", 20_000),
-    ("retrieve from Chroma", 2000),
+    {"call": "rerank", "rows": 60, "searches": 3000},
+    {"call": "Store.search", "rows": 1000, "searches": 3000},
+    {"call": "Store.search", "rows": 20_000, "searches": 1000},
+    {"call": "retrieve from Chroma", "rows": 2000, "searches": 100},
 ]
 
 
@@ -80,16 +79,16 @@ def warm_search(call, rows):
 
 
 @race(
-    f"{SEARCHES} logged calls of " + "{call}, {rows:,} rows, {state}",
+    "{searches:,} logged calls of {call}, {rows:,} rows, {state}",
     {UNLOGGED: 1 / 1.2},
     cases=[
-        {"call": call, "rows": rows, "state": state}
-        for call, rows in SIZES
+        size | {"state": state}
+        for size in SIZES
         for state in ("a log's first 10,000 searches", "later searches")
     ],
     rounds=3,  # few enough for a new log to keep every search
 )
-def test_logged_search(call, rows, state):
+def test_logged_search(call, rows, searches, state):
     search, folder = warm_search(call, rows), new_folder()
     log = Log(folder / "log.sqlite3", explore=0.1, seed=0)
     if state == "later searches":
@@ -98,13 +97,13 @@ def test_logged_search(call, rows, state):
             quick(log=log)
         log.flush()
 
-    def searches(log):
-        for _ in range(SEARCHES.get(rows, 200)):
+    def run(log):
+        for _ in range(searches):
             search(log=log)
         if log is not None:
             log.flush()
 
-    return {OURS: Unchecked(partial(searches, log)), UNLOGGED: Unchecked(partial(searches, None))}
+    return {OURS: Unchecked(partial(run, log)), UNLOGGED: Unchecked(partial(run, None))}
 
 
 @race("`backtest.ranking` of a log of {rows:,} searches", {}, cases=[{"rows": 5000}], rounds=1)
