@@ -6,8 +6,6 @@ export PATH := $(CURDIR)/$(BIN):$(PATH)
 # The wheel is built once, and every environment installs that file.
 BUILT = $$(echo .venv/wheel/*.whl)
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
-# Some machines pin OpenBLAS to an old CPU, which would flatter Ebbing against NumPy.
-BENCH := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/pytest -q benchmarks
 ZIG = $(BIN)/python -m ziglang cc -target $(TARGET)
 # How the folders of pgvector and MongoDB start. Under root, PostgreSQL runs as nobody, who may not
 # be able to read this checkout.
@@ -45,10 +43,10 @@ api: .venv/test
 	$(BIN)/python docs/write_api.py
 
 bench: .venv/bench servers
-	$(BENCH) --benchmark-max-time=0.5 --benchmark-min-time=0.0001 --benchmark-json=benchmarks.json $(ARGS)
+	$(BIN)/python -m benchmarks.run $(ARGS)
 
 bench-quick: .venv/bench servers
-	$(BENCH) --quick --benchmark-max-time=0.01 --benchmark-min-rounds=1 $(ARGS)
+	$(BIN)/pytest -q benchmarks --quick --benchmark-max-time=0.01 --benchmark-min-rounds=1 $(ARGS)
 
 # The suite with bounds checks, AddressSanitizer and UBSan. Needs gcc on Linux.
 sanitize: .venv/test servers

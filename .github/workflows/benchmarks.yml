@@ -26,4 +26,4 @@ jobs:
       - uses: actions/upload-artifact@v7
         with:
           name: benchmarks
-          path: benchmarks.json
+          path: build/races/*.json
