@@ -107,6 +107,7 @@ def search_stored(
     options: ScanOptions,
     part: int,
     parts: int,
+    /,
 ) -> list[Selection]:
     """Search the first `size` rows, or those that `rows` lists or flags, for each query."""
 

@@ -2,6 +2,7 @@
 
 cimport cython
 cimport numpy as cnp
+from cpython.type cimport PyType_GenericAlloc
 from libc.math cimport INFINITY
 from libc.stdint cimport int64_t, uint64_t
 
@@ -132,7 +133,10 @@ cdef finish_best(Best* best, cnp.ndarray selection):
     if best.count > best.k:
         with nogil:
             drop_all_but_k(best)
-    return selection[:best.count]
+    cdef cnp.npy_intp[2] shape = [best.count, cnp.PyArray_DIM(selection, 1)]
+    found = cnp.PyArray_SimpleNewFromData(2, shape, cnp.NPY_FLOAT64, best.matches)
+    cnp.set_array_base(found, selection)  # a slice would take twice as long
+    return found
 
 
 cdef inline uint64_t falling_key(double score) noexcept nogil:
@@ -211,7 +215,7 @@ def rank(cnp.ndarray selection, Py_ssize_t k, order, /):
         sort_matches(matches, n, ties)
         for i in range(size):
             write_match(out, i, matches + i)
-    ranking = object.__new__(Ranking)  # `Ranking(...)` would add a tenth to a small top-k
+    ranking = PyType_GenericAlloc(Ranking, 0)  # `Ranking(...)` would add a tenth to a small top-k
     ranking.ids, ranking.similarity = rows, raw
     ranking.adjusted_similarity, ranking.age_days = score, age
     ranking.baseline = 0.0

@@ -26,7 +26,7 @@ def bounds_of_run(stored, Py_ssize_t first_row, vector, double baseline, options
 
     cdef double[GROUP] decay
     cdef Summary summary = summarise(first_row, rows.created, rows.type_codes, rows.pinned, NULL)
-    refiner.decay.prepare_bounds(options.policy)
+    refiner.decay.prepare_bounds()
     cdef SharedBound shared = refiner.decay.bound_of_run(&summary)
     refiner.decay.bounds(&run, shared.band, decay)
     cdef TermBuffers buffers

@@ -2,12 +2,12 @@
 #
 # Needs: best.pxi, compact.pxi, reader.pxi, vectors.pxi
 
-cimport numpy as cnp
+from cpython.bytes cimport PyBytes_FromStringAndSize
 from libc.stdint cimport int8_t, int32_t
 from libc.string cimport memcpy
 
 from ebbing.kernels._unpacked cimport Blend
-from ebbing.kernels.cython.arrays cimport aligned, new_floats
+from ebbing.kernels.cython.arrays cimport aligned
 from ebbing.kernels.cython.candidates cimport Candidates
 from ebbing.kernels.cython.groups cimport SPARE
 
@@ -30,15 +30,17 @@ cdef struct Query:
     int32_t[FINE_GROUP] high_product
 
 
-cdef cnp.ndarray read_queries(
+cdef bytes read_queries(
     Matrix asked, Py_ssize_t sketch_size, Py_ssize_t max_candidates, Query** out
 ):
-    """Read the queries, and return the array that holds them. The caller then rounds them."""
+    """Read the queries, and return the memory that holds them. The caller then rounds them."""
     # Queries that are multiplied together must have their steps side by side.
     cdef Py_ssize_t i, count = asked.rows, size = (asked.dim + 127) & ~127
     cdef Py_ssize_t room = max_candidates + 64 if max_candidates else 0
-    cdef cnp.ndarray memory = new_floats(count * (6 * size + sizeof(Query) + 12 * room) // 8 + 16)
-    cdef int8_t* steps = <int8_t*>aligned(cnp.PyArray_DATA(memory))
+    cdef bytes memory = PyBytes_FromStringAndSize(
+        NULL, count * (6 * size + sizeof(Query) + 12 * room) + 128
+    )
+    cdef int8_t* steps = <int8_t*>aligned(<char*>memory)
     cdef int8_t* sketch_steps = steps + count * size
     cdef float* values = <float*>(sketch_steps + count * size)
     cdef Query* queries = <Query*>(values + count * size)

@@ -298,9 +298,11 @@ cdef Refiner refiner_of(stored, Py_ssize_t rows, Py_ssize_t dim, list baselines,
     self.cosine = stored.cosine
     self.decay = stored_decay_of(options.policy, stored.code_of_type, &self.arrays, options.now)
     self.blend = self.decay.decay.blend
-    self.blend.baseline = max(baselines)
-    self.allows_factor = (
-        self.cosine and not self.blend.is_on and min(baselines) >= -1 and self.blend.baseline <= 1
-    )
+    self.blend.baseline = -INFINITY
+    self.allows_factor = self.cosine and not self.blend.is_on
+    cdef double baseline
+    for baseline in baselines:
+        self.blend.baseline = max(baseline, self.blend.baseline)
+        self.allows_factor &= -1 <= baseline <= 1
     self.min_similarity = options.min_similarity
     return self

@@ -271,9 +271,10 @@ cdef class Scan:
             query.candidates.count = 0
 
 
+@cython.binding(False)
 def search_stored(
     stored, Py_ssize_t size, rows, queries, list baselines, options, Py_ssize_t part,
-    Py_ssize_t parts,
+    Py_ssize_t parts, /
 ):
     cdef Matrix asked = matrix_of(queries, stored.cosine)
     cdef Py_ssize_t i, k = options.k, count = size
@@ -288,10 +289,10 @@ def search_stored(
     scan.arrays = &scan.refiner.arrays
     scan.summaries = summaries_of(stored, size)
     scan.since, scan.until = options.since, options.until
-    scan.after_now = nextafter(options.now, INFINITY)
+    scan.after_now = nextafter(scan.refiner.decay.now, INFINITY)
     scan.uses_bounds = count >= ROWS_FOR_BOUNDS
     if scan.uses_bounds:
-        scan.refiner.decay.prepare_bounds(options.policy)
+        scan.refiner.decay.prepare_bounds()
         scan.max_candidates = min(max(MAX_CANDIDATES // asked.rows, 8 * GROUP), count + GROUP)
     # A batch reads each row once for all its queries, so it needs more rows to gain from sketches.
     if count >= ROWS_FOR_SKETCHES * min(asked.rows, 12) and stored.basis is not None:
@@ -326,4 +327,5 @@ def search_stored(
         for i in range(scan.query_count):
             scan.refine_all(scan.queries + i)
     raise_first_bad((scan.refiner.decay.decay.importance,))
+    scan.refiner.decay.release()
     return [finish_best(&scan.queries[i].best, selections[i]) for i in range(asked.rows)]

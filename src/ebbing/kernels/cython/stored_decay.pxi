@@ -8,12 +8,11 @@
 
 cimport cython
 cimport numpy as cnp
+from cpython.mem cimport PyMem_Free, PyMem_Realloc
 from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, uint8_t, uint64_t
 
-from types import SimpleNamespace
-
-from ebbing.kernels.interface import NO_NAMES, Names
+from ebbing.kernels.interface import Names
 from ebbing.kernels.cython.arrays cimport new_floats
 from ebbing.kernels.cython.fastmath cimport at_least, at_most, bits_of, fill, if_null, real_of
 from ebbing.kernels.cython.groups cimport GROUP, Group, values_of, count_bits, lowest_bit
@@ -31,7 +30,7 @@ cdef enum:
     BANDS = 128
     BAND_SHIFT = 49  # keeps a float64's exponent and the first three bits after it
     SCORED_TOGETHER = 64
-    MAX_TABLES = 64
+    MAX_IDLE = 64
 
 # No type has this name, since it has a capital, so it takes a policy's fallback.
 cdef str OTHER_TYPE = "Other"
@@ -42,9 +41,9 @@ cdef struct SharedBound:
     bint is_tight  # close enough to every row's own bound to be used in its place
     Py_ssize_t band  # a band of ages that is close enough for every row, or -1
 
-# The last policy that was used, since most callers keep to one, and its table of bounds for each
-# set of type names that it has met.
-cdef object LAST = SimpleNamespace(policy_and_tables=(None, None))
+# For each tuple of curve names, the StoredDecay that a search last finished with. Most callers keep
+# to one policy, so the next search of any index with those types takes it over.
+cdef dict IDLE = {}
 
 
 cdef inline uint64_t band_of(double micros) noexcept nogil:
@@ -60,7 +59,7 @@ cdef inline double start_of_band(uint64_t band) noexcept nogil:
 @cython.no_gc
 @cython.internal
 cdef class StoredDecay:
-    """A policy, bound to an index's rows and to a time.
+    """A policy, bound to an index's rows and to a time. It serves one search at once.
 
     It numbers the curves of the types that both the policy and the index have, then the fallback if
     the index has other types, and then the curve of untyped rows. So neither a long policy nor an
@@ -69,10 +68,10 @@ cdef class StoredDecay:
 
     cdef const Arrays* arrays
     cdef double now
+    cdef object policy
     cdef Decay decay  # reads its codes from `curves`
     cdef tuple names  # of all the curves but the last
     cdef Py_ssize_t curve_count
-    cdef cnp.ndarray scratch
     cdef int32_t* curves  # of the rows being scored
     cdef int32_t* curve_by_type  # at each type code plus 1
     cdef int32_t last_type  # the last place in `curve_by_type`, which higher codes also use
@@ -80,30 +79,27 @@ cdef class StoredDecay:
     cdef double* by_band  # BANDS bounds for each curve
     cdef double lowest  # the lowest bound in `by_band`
 
-    cdef int prepare_bounds(self, policy) except -1:
-        cdef Py_ssize_t curve
-        cdef dict tables
-        tabulated, tables = LAST.policy_and_tables
-        if tabulated is not policy or len(tables) > MAX_TABLES:
-            tables = {}
-            LAST.policy_and_tables = policy, tables
-        self.table = tables.get(self.names)
-        if self.table is None:
-            tables[self.names] = self.table = self.tabulate()
-        self.by_band = <double*>cnp.PyArray_DATA(self.table)
-        self.lowest = INFINITY
-        for curve in range(self.curve_count):
-            self.lowest = at_most(self.by_band[(curve + 1) * BANDS - 1], self.lowest)
+    def __dealloc__(self):
+        PyMem_Free(self.curve_by_type)
+
+    cdef int release(self) except -1:
+        """Leave this for another search. One that met a bad row must not."""
+        if len(IDLE) >= MAX_IDLE:
+            IDLE.clear()
+        IDLE[self.names] = self
         return 0
 
-    cdef cnp.ndarray tabulate(self):
+    cdef int prepare_bounds(self) except -1:
+        if self.table is not None:
+            return 0
         cdef double[BANDS] instants
         cdef double[BANDS] age_days
         cdef double[SCORED_TOGETHER] no_importance
         cdef const double* scores
         cdef Py_ssize_t i, first, curve
-        cdef cnp.ndarray table = new_floats(self.curve_count * BANDS)
-        cdef double* by_band = <double*>cnp.PyArray_DATA(table)
+        self.table = new_floats(self.curve_count * BANDS)
+        self.by_band = <double*>cnp.PyArray_DATA(self.table)
+        self.lowest = INFINITY
         fill(no_importance, SCORED_TOGETHER, 0.0)
         for i in range(BANDS):
             instants[i] = -start_of_band(i)
@@ -117,9 +113,10 @@ cdef class StoredDecay:
                     &age_days[first], 0, SCORED_TOGETHER, no_importance
                 )
                 for i in range(SCORED_TOGETHER):  # allow for rounding errors in the curve
-                    by_band[curve * BANDS + first + i] = scores[i] * (1.0 + 1e-11) + 1e-300
+                    self.by_band[curve * BANDS + first + i] = scores[i] * (1.0 + 1e-11) + 1e-300
                 first += SCORED_TOGETHER
-        return table
+            self.lowest = at_most(self.by_band[(curve + 1) * BANDS - 1], self.lowest)
+        return 0
 
     cdef inline int32_t curve_of(self, int32_t type_code) noexcept nogil:
         return self.curve_by_type[min(type_code + 1, self.last_type)]
@@ -219,30 +216,41 @@ cdef class StoredDecay:
         return self.decay.static_scores(values, 0, count, importance)
 
 
-cdef StoredDecay stored_decay_of(policy, dict code_of_type, const Arrays* arrays, double now):
-    cdef StoredDecay self = StoredDecay.__new__(StoredDecay)
-    self.arrays = arrays
-    self.now = now
-    cdef dict shapes = policy.shapes
-    cdef list names = [name for name in shapes if name in code_of_type] if code_of_type else []
-    cdef list codes = [code_of_type[name] for name in names]
-    for code in codes:
-        self.last_type = max(self.last_type, <int32_t>code + 1)
-    self.last_type += 1
+cdef StoredDecay idle_decay_for(policy, tuple names):
+    cdef StoredDecay self = IDLE.pop(names, None)
+    if self is not None and self.policy is policy:
+        return self
+    self = StoredDecay.__new__(StoredDecay)
+    self.policy, self.names, self.curve_count = policy, names, len(names) + 1
+    cdef cnp.npy_intp size = SCORED_TOGETHER
+    cdef cnp.ndarray curves = cnp.PyArray_ZEROS(1, &size, cnp.NPY_INT32, 0)  # `decay` keeps it
+    self.curves = <int32_t*>cnp.PyArray_DATA(curves)
+    self.decay = decay_of(policy, Names(curves, names), None, size)
+    return self
 
-    cdef cnp.npy_intp i, size = SCORED_TOGETHER + self.last_type + 1
-    self.scratch = cnp.PyArray_EMPTY(1, &size, cnp.NPY_INT32, 0)
-    self.curves = <int32_t*>cnp.PyArray_DATA(self.scratch)
-    self.curve_by_type = self.curves + SCORED_TOGETHER
-    for i in range(size):
-        self.curves[i] = len(names)
-    for i, code in enumerate(codes):
-        self.curve_by_type[<Py_ssize_t>code + 1] = i
-    if shapes and len(names) < len(code_of_type):
-        names.append(OTHER_TYPE)
-    self.names = tuple(names)
+
+cdef StoredDecay stored_decay_of(policy, dict code_of_type, const Arrays* arrays, double now):
+    cdef list names = [], codes = []
+    cdef int32_t i, last_type = 1
+    if code_of_type and policy.shapes:
+        for name in <dict?>policy.shapes:
+            code = code_of_type.get(name)
+            if code is not None:
+                names.append(name)
+                codes.append(code)
+                last_type = max(last_type, <int32_t>code + 2)
+        if len(names) < len(code_of_type):
+            names.append(OTHER_TYPE)
+
+    cdef StoredDecay self = idle_decay_for(policy, tuple(names))
+    cdef void* memory = PyMem_Realloc(self.curve_by_type, (last_type + 1) * sizeof(int32_t))
+    if memory == NULL:
+        raise MemoryError
+    self.arrays, self.now = arrays, now
+    self.curve_by_type, self.last_type = <int32_t*>memory, last_type
+    for i in range(last_type + 1):
+        self.curve_by_type[i] = len(codes)
+    for i in range(len(codes)):
+        self.curve_by_type[<int32_t>codes[i] + 1] = i
     self.curve_by_type[0] = len(names)  # past the names, which a Decay takes as untyped
-    self.curve_count = len(names) + 1
-    types = Names(self.scratch[:SCORED_TOGETHER], self.names) if names else NO_NAMES
-    self.decay = decay_of(policy, types, None, SCORED_TOGETHER)
     return self

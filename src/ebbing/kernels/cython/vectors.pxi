@@ -9,14 +9,13 @@
 
 cimport cython
 cimport numpy as cnp
+from cpython.bytes cimport PyBytes_FromStringAndSize
 from libc.math cimport INFINITY, fabs, frexp, ldexp, log2, sqrt, sqrtf
 from libc.stdint cimport uint16_t
 from libc.string cimport memmove
 
 from ebbing.kernels import interface
-from ebbing.kernels.cython.arrays cimport (
-    Layout, aligned, data_of, is_packed, layout_of, new_floats, single_of,
-)
+from ebbing.kernels.cython.arrays cimport Layout, aligned, data_of, is_packed, layout_of, single_of
 from ebbing.kernels.cython.fastmath cimport BLOCK, at_least, at_most, fill
 from ebbing.kernels.cython.lanes cimport (
     LANE_COUNT, SINGLE_COUNT, Bits, LaneMask, Lanes, Singles, add_halves, broadcast, choose,
@@ -127,7 +126,7 @@ cdef class Matrix:
     cdef Py_ssize_t row_stride
     cdef bint cosine
     cdef Reader faults  # holds the first bad row
-    cdef cnp.ndarray scratch
+    cdef bytes scratch
     cdef float* rounded
 
     cdef inline const char* address(self, Py_ssize_t row) noexcept nogil:
@@ -266,8 +265,8 @@ cdef Matrix matrix_of(cnp.ndarray array, bint cosine):
     self.row_stride = cnp.PyArray_STRIDE(array, 0)
     self.cosine = cosine
     self.faults = reader_of(None, 0, COMPONENT)
-    self.scratch = new_floats(self.dim // 2 + 9)
-    self.rounded = <float*>aligned(cnp.PyArray_DATA(self.scratch))
+    self.scratch = PyBytes_FromStringAndSize(NULL, self.dim * sizeof(float) + 64)
+    self.rounded = <float*>aligned(<char*>self.scratch)
     return self
 
 

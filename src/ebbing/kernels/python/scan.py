@@ -24,6 +24,7 @@ def search_stored(
     options: ScanOptions,
     part: int,
     parts: int,
+    /,
 ) -> list[Selection]:
     arrays = stored.arrays
     chosen = np.arange(size) if rows is None else np.arange(size)[rows]
