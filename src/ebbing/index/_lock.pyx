@@ -27,62 +27,84 @@ cdef object _gate = ForkGate(float("inf"), in_child=_free_all_locks)
 cdef class ReadWriteLock:
     cdef object writing
     cdef long writer  # its thread, or 0
-    cdef object entry_lock  # a reader takes it briefly to start; a commit holds it throughout
-    cdef dict readers  # each reader's thread, and a lock that it holds while it reads
+    cdef object committing  # held throughout a commit, so that readers can wait for its end
     cdef object __weakref__
+    # These change only in a critical section, which does nothing where there is a GIL.
+    cdef bint is_closed  # to new readers, by a commit
+    cdef dict readers  # each reader's thread, and an object that stands for its reading
+    cdef object wake_up  # None, or a held lock on which a commit waits for the last reader
 
     def __cinit__(self):
         self.writing = Lock()
-        self.entry_lock = Lock()
+        self.committing = Lock()
         self.readers = {}
         _locks.add(self)
 
     cdef forget_other_threads(self):
         """A forked child has only the thread that forked, so no other will give anything back."""
         cdef long this_thread = PyThread_get_thread_ident()
-        self.entry_lock = Lock()
         if self.writer != this_thread:
-            self.writing, self.writer = Lock(), 0
+            self.writing, self.writer, self.is_closed = Lock(), 0, False
+        if not self.is_closed:
+            self.committing = Lock()
         for thread in self.readers.keys() - {this_thread}:
-            self.readers.pop(thread).release()
+            self.leave(thread)
 
-    cdef bint is_held_here(self) except -1:
+    cdef bint is_held_by(self, thread) except -1:
         """Whether this thread is already inside a call, as it can be in a signal handler."""
-        cdef long thread = PyThread_get_thread_ident()
-        return thread == self.writer or thread in self.readers
+        return <long>thread == self.writer or thread in self.readers
+
+    cdef bint try_to_enter(self, thread) except -1:
+        with cython.critical_section(self):
+            if self.is_closed:
+                return False
+            self.readers[thread] = object()
+        return True
+
+    cdef leave(self, thread):
+        with cython.critical_section(self):
+            self.readers.pop(thread, None)
+            if self.wake_up is None or self.readers:
+                return
+            wake_up, self.wake_up = self.wake_up, None
+        wake_up.release()
 
     def read(self, action, /, *args):
-        if self.is_held_here():
+        cdef object thread = PyThread_get_thread_ident()
+        if self.is_held_by(thread):
             return action(*args)
-        thread, reading = PyThread_get_thread_ident(), Lock()
-        with reading:
-            try:
-                with self.entry_lock:
-                    self.readers[thread] = reading
-                return action(*args)
-            finally:
-                self.readers.pop(thread, None)
+        try:
+            if not self.try_to_enter(thread):
+                with self.committing:  # with no commit under way, this cannot fail
+                    self.try_to_enter(thread)
+            return action(*args)
+        finally:
+            self.leave(thread)
 
     def share(self, action, /):
         thread = PyThread_get_thread_ident()
         return partial(self._read_for, thread, self.readers.get(thread), action)
 
-    def _read_for(self, owner, owners_lock, action, /, *args):
-        if self.is_held_here():
+    def _read_for(self, owner, reading, action, /, *args):
+        cdef object thread = PyThread_get_thread_ident()
+        if self.is_held_by(thread):
             return action(*args)
-        thread, reading = PyThread_get_thread_ident(), Lock()
-        with reading:
-            try:
-                self.readers[thread] = reading
-                return action(*args) if self.readers.get(owner) is owners_lock else None
-            finally:
-                self.readers.pop(thread, None)
+        with cython.critical_section(self):
+            if self.readers.get(owner) is not reading:
+                return None
+            self.readers[thread] = reading
+        try:
+            return action(*args)
+        finally:
+            self.leave(thread)
 
     def read_as_writer(self, action, /, *args):
-        return action(*args) if self.is_held_here() else self.write(action, *args)
+        if self.is_held_by(PyThread_get_thread_ident()):
+            return action(*args)
+        return self.write(action, *args)
 
     def write(self, action, /, *args):
-        if self.is_held_here():
+        if self.is_held_by(PyThread_get_thread_ident()):
             raise RuntimeError(
                 "a signal handler cannot change an Index during a call to it; "
                 "raise an exception from the handler, and make the change where that is caught"
@@ -95,9 +117,20 @@ cdef class ReadWriteLock:
                 self.writer = 0
 
     def commit(self, action, /, *args):
-        with self.entry_lock:
-            while self.readers:
-                for reading in self.readers.copy().values():
-                    with reading:
-                        pass
-            return _gate.run(action, *args)
+        with self.committing:
+            try:
+                self.shut_out_readers()
+                return _gate.run(action, *args)
+            finally:
+                with cython.critical_section(self):
+                    self.is_closed, self.wake_up = False, None
+
+    cdef shut_out_readers(self):
+        wake_up = Lock()
+        while True:
+            wake_up.acquire()  # at once the first time, and then when the last reader has left
+            with cython.critical_section(self):
+                self.is_closed = True
+                if not self.readers:
+                    return
+                self.wake_up = wake_up
