@@ -123,6 +123,11 @@ def _checked_importance(values: Floats) -> Floats:
 class SearchOptions:
     """All that a search asks for besides its queries, checked."""
 
+    __slots__ = (
+        "baseline", "ids", "k", "min_similarity", "now", "policy", "since", "types", "until",
+        "workers",
+    )  # fmt: skip
+
     def __init__(
         self,
         k: int,

@@ -5,8 +5,8 @@ from datetime import UTC, tzinfo
 from typing import Any, TypeAlias
 
 from ebbing.index import pickling
+from ebbing.index._search import search
 from ebbing.index.arguments import SearchOptions, read_new_rows
-from ebbing.index.search import search, search_many
 from ebbing.index.storage import Storage
 from ebbing.inputs.hints import Many, Number, Time
 from ebbing.inputs.ids import read_index_ids
@@ -176,7 +176,7 @@ class Index:
         options = SearchOptions(
             k, now, decay, baseline, ids, memory_types, since, until, min_similarity, workers
         )
-        return storage.lock.read(search_many, storage, asked, options)
+        return storage.lock.read(search, storage, asked, options)
 
     def __getstate__(self) -> dict[str, Any]:
         return self._storage.lock.read_as_writer(pickling.to_state, self._storage)
