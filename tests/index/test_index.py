@@ -245,3 +245,27 @@ def test_a_failed_reserve_changes_nothing():
         index.reserve(2**62)
     index.add(1, [1, 0], NOW)
     assert index.search([1, 0]).ids.tolist() == [1]
+
+
+def test_a_search_is_not_affected_by_the_one_before():
+    rng = np.random.default_rng(0)
+    vectors, query, ages = rng.normal(size=(100, 8)), rng.normal(size=8), np.arange(100) * 3
+    policies = [{}, {"decay": Exponential(5, 0)}, {"decay": Exponential(50, 0)}]
+    for options in policies * 2:
+        for types in ("fact", "message"), ("message", "fact"), ("odd", "fact"), (None, "fact"):
+            index = Index(8)
+            index.add(range(100), vectors, [ago(int(days)) for days in ages], list(types) * 50)
+            found = index.search(query, now=NOW, **options)
+            expected = search(vectors.astype(np.float32), query, ages, list(types) * 50, **options)
+            assert found.ids.tolist() == expected.ids.tolist()
+            assert found.adjusted_similarity == pytest.approx(expected.adjusted_similarity)
+
+
+def test_a_refused_search_leaves_no_error_for_the_next():
+    blend = Blend(Exponential(30, 0), similarity_weight=1, recency_weight=1, importance_weight=1)
+    index = Index(2)
+    index.add(7, [1, 0], NOW)
+    with pytest.raises(ValueError, match="id 7 has no importance"):
+        index.search([1, 0], now=NOW, decay=blend)
+    index.add(7, [1, 0], NOW, importance=1)
+    assert index.search([1, 0], now=NOW, decay=blend).adjusted_similarity.tolist() == [3]

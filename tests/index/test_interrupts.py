@@ -180,3 +180,17 @@ def test_a_commit_waits_for_a_thread_that_an_interrupted_search_left_running():
         finish.set()
     late()
     assert events == ["part", "commit"]
+
+
+def test_a_reader_waits_for_a_commit():
+    lock, events = ReadWriteLock(), []
+
+    def change(pool):
+        reading = pool.submit(lock.read, events.append, "read")
+        with pytest.raises(TimeoutError):
+            reading.result(0.05)
+        events.append("commit")
+
+    with ThreadPoolExecutor(1) as pool:
+        lock.write(lock.commit, change, pool)
+    assert events == ["commit", "read"]
