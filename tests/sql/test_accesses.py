@@ -88,7 +88,8 @@ def test_a_write_that_comes_first_wins(db, change):
     engine = db.before_the_first_write(
         lambda: db.run(f"UPDATE memories SET {change} = '{START}' WHERE id = 1")
     )
-    assert (len(sql.record_access(engine, "memories", [1, 2])), counts(db)) == (1, [None, 1])
+    counted = sql.record_access(engine, "memories", [1, 2], now=START)
+    assert (len(counted), counts(db)) == (1, [None, 1])
 
 
 @pytest.mark.parametrize("kind", ["JSON", "JSONB", "TEXT"])

@@ -445,7 +445,7 @@ def test_a_restored_memory_that_is_rewritten_ages_from_the_rewrite(store):
     store.run_forget_sweep(apply=True, now=ago(100), idle_days=999)
     assert store.restore("k", now=ago(60))
     store.write("k", "second", [1, 0], tier="episodic", now=ago(10))
-    assert store.explain("k").explanation.age_days == pytest.approx(10, abs=0.01)
+    assert store.explain("k", now=ago(0)).explanation.age_days == pytest.approx(10)
     # With no accesses, a memory goes cold on its 35th day.
     evicted = [store.run_forget_sweep(now=ago(-days)).evict.tolist() for days in (24, 25)]
     assert evicted == [[], ["default/k"]]

@@ -64,7 +64,7 @@ def test_a_search_goes_deep_enough_to_match_brute_force(place):
     place.wrap(decay=decay, baseline=0, columns=Columns(expires_at="expires_at"))
     expected = [order[3], *order[142:151]]
     scores = {id: COSINES[id] * 0.5 ** (ages[id] / 30) for id in expected[1:]}
-    hits = place.search(10)
+    hits = place.search(10, now=ago(0))
     assert ids(hits) == expected
     assert dict(hits) == pytest.approx({order[3]: COSINES[order[3]]} | scores, abs=1e-4)
 
