@@ -1,4 +1,5 @@
 import logging
+import time
 import uuid
 from zoneinfo import ZoneInfo
 
@@ -268,3 +269,18 @@ def test_subjects_a_greatest_age_and_an_endless_wait_reach_rows_that_are_not_due
     assert (plan.explain(2).cause, db.state()) == ("newest", ([1, 2], [3, 4]))
     listed = sql.tombstones(db.url, "memories", **options)
     assert [(t.cause, t.purge_after) for t in listed] == [("too_old", None), ("cold", None)]
+
+
+@pytest.mark.parametrize("db", ["sqlite"], indirect=True)
+def test_a_long_read_is_no_reason_to_rest_before_the_first_write(db, monkeypatch):
+    db.create([row(1), row(2, 1)])
+    pauses = []
+    monkeypatch.setattr("ebbing.sql.dialects.sqlite._WORK_SECONDS", 0.1)
+    monkeypatch.setattr("ebbing.sql.dialects.sqlite.Sqlite.pause", pauses.append)
+
+    @sa.event.listens_for(db.engine, "before_cursor_execute")
+    def read_slowly(connection, cursor, statement, *_):
+        time.sleep(0.11 * ("ORDER BY" in statement))
+
+    assert list(sql.sweep(db.engine, "memories", apply=True).evict) == [1]
+    assert not pauses

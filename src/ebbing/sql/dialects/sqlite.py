@@ -1,6 +1,7 @@
 """SQLite, where any column can hold any value, and one writer locks the whole file."""
 
 import json
+import math
 import re
 import time
 from collections.abc import Iterator, Mapping, Sequence
@@ -53,7 +54,7 @@ class Sqlite(Dialect):
     foreign_keys_query = _FOREIGN_KEYS
 
     def prepare(self, undo: ExitStack) -> None:
-        self._rested_at = time.monotonic()
+        self._writing_since = math.inf
         ((size,),) = self._ask_driver("PRAGMA cache_size")
         reset = f"PRAGMA cache_size = {size}"
         undo.callback(lambda: self.connection.invalidated or self._ask_driver(reset))
@@ -70,9 +71,10 @@ class Sqlite(Dialect):
                 yield
             return
         connection.rollback()
-        if time.monotonic() - self._rested_at > _WORK_SECONDS:
+        self._writing_since = min(self._writing_since, time.monotonic())
+        if time.monotonic() - self._writing_since > _WORK_SECONDS:
             self.pause(_REST_SECONDS)
-            self._rested_at = time.monotonic()
+            self._writing_since = time.monotonic()
         with connection.begin():
             if not driver.in_transaction:
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
