@@ -4,6 +4,7 @@ A clock needs only the first and the last of uses that lie within `idle_days` of
 rows are grouped by owner, by `evicted_at` and by a period of use that is no longer than that.
 """
 
+import re
 from datetime import UTC, datetime
 from typing import Any
 
@@ -16,12 +17,16 @@ from ebbing.kernels.interface import MICROS_PER_DAY
 from ebbing.kernels.sweep_fields import CLOCK_SKEW_MICROS
 from ebbing.sql.dialects.base import Condition, Expression, Raw
 from ebbing.sql.target import Target
+from ebbing.sql.time_column import TimeColumn
 from ebbing.sweep.backend import UnreadGroups
 from ebbing.sweep.owners import OWNER_NAMES
 
 # A period is a little under `idle_days`, since a local day can have 25 hours.
 _PERIOD_SHARE = 0.95
 _DIGITS = ".0123456789"
+_ISO_TIME = re.compile(
+    r"\d{4}-\d\d-\d\d(?P<separator>[T ])\d\d:\d\d:\d\d(?P<fraction>[.\d]*)(?P<zone>Z|[-+:\d]*)"
+)
 
 
 def can_sum_up(target: Target) -> bool:
@@ -121,8 +126,22 @@ def _period(target: Target, time: Expression, kind: Any, idle_days: float) -> Ex
     periods = (sa.literal(end / per_tick, sa.Double) - ticks) * sa.literal(per_tick / length)
     # The first 6 digits of an epoch, in any unit, fix it to within three hours.
     start = sa.case((_is_iso(time), sa.func.substr(time, 1, 10)), else_=sa.func.substr(time, 1, 6))
-    day = sa.func.coalesce(start.concat(_form_of_text(time)), time, type_=Raw())
+    day: Expression = sa.func.coalesce(start.concat(_form_of_text(time)), time, type_=Raw())
+    if usual := _usual_time(target):
+        # This is the same key, but one pattern is far quicker than finding each row's form.
+        ending = re.sub(r"\d", "[0-9]", usual["fraction"]) + usual["zone"]
+        has_usual_form = time.bool_op("GLOB")(f"????-??-??{usual['separator']}??:??:??{ending}")
+        usual_day = sa.func.substr(time, 1, 10).concat(_form_of_text(sa.literal(usual.group())))
+        day = sa.case((has_usual_form, usual_day), else_=day)
     return target.dialect.by_storage(time, kind, text=day, other=target.dialect.floor(periods))
+
+
+def _usual_time(target: Target) -> re.Match[str] | None:
+    """Return one time of use, if this is SQLite and it keeps them as ISO 8601 text."""
+    if target.dialect.enforces_types:
+        return None
+    field = next(field for field in _use_fields(target) if field in target.column)
+    return _ISO_TIME.fullmatch(str(TimeColumn(target, field).example))
 
 
 def _is_iso(text: Expression) -> Condition:
