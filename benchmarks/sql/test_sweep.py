@@ -76,6 +76,8 @@ def database(kind, rows, copy=""):
     values = zip(range(rows), *[column.tolist() for column in columns], strict=True)
     engine = sa.create_engine(new_url(kind))
     resources.callback(engine.dispose)
+    if kind == "SQLite":  # Ebbing gives itself this cache, so the peers get it too
+        sa.event.listen(engine, "connect", lambda raw, _: raw.execute("PRAGMA cache_size = -32768"))
     names = "id, user_id, updated_at, access_count, last_accessed_at, salience, due_at, pinned"
     with engine.begin() as connection:
         connection.exec_driver_sql(
