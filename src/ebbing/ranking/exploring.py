@@ -81,20 +81,20 @@ def log_search(
         explored = _with_decay(options, draw.decay)
         scoring = dataclasses.replace(scoring, options=explored, baseline=baseline)
     search = LoggedSearch(
-        options.now,
-        options.decay,
-        draw.explore,
-        k,
-        math.nan if baseline is None else baseline,
-        owner,
-        similarity.tobytes(),
-        scoring.days.tobytes(),
-        standing.tobytes(),
-        None if weight is None else weight.tobytes(),
-        types,
-        best.ids.tobytes(),
-        [ids[row] for row in best.ids.tolist()],
-        ids[closest],
+        asked_at=options.now,
+        served=options.decay,
+        explore=draw.explore,
+        k=k,
+        baseline=math.nan if baseline is None else baseline,
+        owner=owner,
+        similarity=similarity.tobytes(),
+        days=scoring.days.tobytes(),
+        standing=standing.tobytes(),
+        weight=None if weight is None else weight.tobytes(),
+        types=types,
+        shown_rows=best.ids.tobytes(),
+        shown_ids=[ids[row] for row in best.ids.tolist()],
+        closest_id=ids[closest],
     )
     return log.add(search), best, scoring
 
