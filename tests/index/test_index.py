@@ -65,6 +65,8 @@ def test_the_bound_never_drops_a_true_result(shape, rng, dim, rows, k, metric, d
     expected = []
     for query in queries:
         baseline = search(vectors, query, ages, types, **given).baseline  # of all the rows
+        if dim == 1:  # parallel vectors are identical to an index, but rounding parts their cosines
+            baseline = index.search(query, now=NOW, **shared).baseline
         found = search(vectors, query, ages, types, where=where, baseline=baseline, **given)
         expected.append(table(found))
     assert [

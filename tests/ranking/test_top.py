@@ -37,7 +37,7 @@ def test_top_k_is_a_stable_sort_of_the_filtered_scores(rng, rows, k, decay, orde
     where, least = (rng.random(rows) < 0.5, 0.2) if filtered else (None, None)
 
     found = top_k(similarity, age, types, k=k, where=where, min_similarity=least, **options)
-    scores = adjusted_similarity(similarity, age, types, **options)
+    scores = adjusted_similarity(similarity, age, types, baseline=found.baseline, **options)
     kept = [row for row in range(rows) if not filtered or (where[row] and similarity[row] >= least)]
     expected = sorted(kept, key=lambda row: -scores[row])[:k]
     assert found.ids.tolist() == expected

@@ -242,4 +242,5 @@ class StoreMachine(RuleBasedStateMachine):
 
 
 TestStore = pytest.mark.one_level(StoreMachine.TestCase)
-TestStore.settings = settings(max_examples=settings().max_examples // 2, stateful_step_count=40)
+_EXAMPLES = min(settings().max_examples // 2, 200)  # each takes most of a second
+TestStore.settings = settings(max_examples=_EXAMPLES, stateful_step_count=40)
