@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ebbing import Columns, DecayParams, plan_sweep
+from ebbing.sweep import classify, ledger
 from tests.helpers import NOW, ago, memory, rngs
 
 COLUMNS = Columns(owner="who", expires_at="expires_at")
@@ -54,6 +55,21 @@ def test_an_age_is_the_time_that_followed_the_owner_s_accesses_closely(rng, idle
             is_recent = min(found.explanation.age_days, math.inf if since is None else since) < 7
             is_cold = found.cause in {"cold", "owner_away"}
             assert is_cold == (found.explanation.cold and not is_recent)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_joining_spans_while_pages_are_read_changes_no_clock(seed, monkeypatch):
+    rng = np.random.default_rng(seed)
+    table = [used(rng.uniform(0, 400), who=id % 3) + rows(1, id * 3, id % 3) for id in range(120)]
+
+    def ages(planned):
+        return [planned.explain(id).explanation.age_days for id in range(240)]
+
+    at_once = ages(plan(*table))
+    monkeypatch.setattr(classify, "_PAGE_ROWS", 16)
+    monkeypatch.setattr(ledger, "SPAN_LIMIT", 1)
+    assert ages(planned := plan(*table)) == at_once
+    assert sum(len(uses.owners) for uses in planned._ledger.uses) < 120
 
 
 def test_for_an_owner_who_is_active_every_week_it_is_the_calendar():

@@ -72,7 +72,7 @@ def classify(
         if page.count(groups.UNREADABLE):
             evidence.unreadable.update(_values_at_fault(page, columns, start))
         idle_days = 1.0 if options.idle_days is None else options.idle_days
-        ledger.uses.append(Uses(*spans_of_use(page_owners, findings.use_days, idle_days)))
+        ledger.add_uses(Uses(*spans_of_use(page_owners, findings.use_days, idle_days)), idle_days)
         yield page
 
 

@@ -46,7 +46,7 @@ class Clocks:
         self._first_stretch = np.zeros(owner_count + 2, np.intp)
         self._ends = self._starts = self._days_after = np.empty(0)
         if idle_days is not None and self.has_uses:
-            self._find_stretches(Uses(*map(np.concatenate, zip(*uses, strict=True))), idle_days)
+            self._find_stretches(join_spans(uses, idle_days), idle_days)
 
     def differs(self, owners: OwnerNumbers, calendar_days: Floats) -> Booleans:
         """Tell which of these times lie before the latest stop of their owner's clock."""
@@ -60,22 +60,28 @@ class Clocks:
         return days_in_stretches(owners, calendar_days, *stretches)
 
     def _find_stretches(self, uses: Uses, idle_days: float) -> None:
-        order = by_owner(uses.owners, np.argsort(uses.latest))
-        owners, ends = uses.owners[order], np.maximum(uses.latest[order] - idle_days, 0.0)
-        # Spans may overlap, so find the earliest start so far within each owner.
-        starts = _running_max(uses.earliest[order], owners)
-        is_first = np.append(True, owners[1:] != owners[:-1])
-        is_new = is_first | (ends > np.roll(starts, 1) + _ROUNDING_DAYS)
-        owners, self._ends = owners[is_new], ends[is_new]
-        self._starts = starts[np.append(is_new[1:], True)]
+        owners, self._starts = uses.owners, uses.earliest
+        self._ends = np.maximum(uses.latest - idle_days, 0.0)
         self._first_stretch = np.searchsorted(owners, np.arange(len(self._first_stretch)))
 
-        lengths, is_first = self._starts - self._ends, is_first[is_new]
+        lengths, is_first = self._starts - self._ends, np.append(True, owners[1:] != owners[:-1])
         total_before = lengths.cumsum() - lengths
         self._days_after = total_before - np.maximum.accumulate(total_before * is_first)
         reaches_now = is_first & (self._ends == 0)
         self.is_running[owners[reaches_now]] = True
         self.unbroken_days[owners[reaches_now]] = self._starts[reaches_now]
+
+
+def join_spans(some_uses: list[Uses], idle_days: float) -> Uses:
+    """Return the fewest spans that give the same clocks, by owner and then latest first."""
+    uses = Uses(*map(np.concatenate, zip(*some_uses, strict=True)))
+    order = by_owner(uses.owners, np.argsort(uses.latest))
+    owners, latest = uses.owners[order], uses.latest[order]
+    # Spans may overlap, so find the earliest use so far within each owner.
+    earliest = _running_max(uses.earliest[order], owners)
+    is_new = np.append(True, owners[1:] != owners[:-1])
+    is_new |= latest - idle_days > np.roll(earliest, 1) + _ROUNDING_DAYS
+    return Uses(owners[is_new], latest[is_new], earliest[np.append(is_new[1:], True)])
 
 
 def by_owner(owners: OwnerNumbers, order: NDArray[np.intp]) -> NDArray[np.intp]:

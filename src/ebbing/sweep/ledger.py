@@ -15,12 +15,14 @@ from ebbing.kernels.interface import Booleans, Floats, Integers
 from ebbing.kernels.sweep_fields import ScoreArguments
 from ebbing.kernels.verdicts import CODES, Verdict
 from ebbing.sweep._codes import count_codes, rows_of_owners
-from ebbing.sweep.clocks import OwnerNumbers, Uses
+from ebbing.sweep.clocks import OwnerNumbers, Uses, join_spans
 from ebbing.sweep.groups import HELD_BIT, Group
 from ebbing.sweep.owners import Owners
 
 # Past this many bytes, evidence goes to an anonymous temporary file.
 MEMORY_LIMIT = 64 * 2**20
+# Once this many more spans of use have come, they are joined.
+SPAN_LIMIT = 200_000
 # What a Python object in a list or a dict takes, roughly.
 _OBJECT_BYTES = 100
 
@@ -122,7 +124,7 @@ class Ledger:
         self.uses: list[Uses] = []
         self.unread = UnreadCounts(np.empty(0, np.int32), np.empty(0, np.int64), np.empty(0))
         self.pages: list[LedgerPage] = []
-        self._bytes = 0
+        self._bytes = self._new_spans = 0
         self._file: _SpillFile | None = None
 
     def append(self, page: LedgerPage) -> None:
@@ -131,6 +133,13 @@ class Ledger:
         if self._bytes > MEMORY_LIMIT:
             self._file = self._file or _SpillFile()
             page.spill(self._file)
+
+    def add_uses(self, uses: Uses, idle_days: float) -> None:
+        """Keep few spans even where owners take turns, so that each row is a span of its page."""
+        self.uses.append(uses)
+        self._new_spans += len(uses.owners)
+        if self._new_spans > max(SPAN_LIMIT, len(self.uses[0].owners)):
+            self.uses, self._new_spans = [join_spans(self.uses, idle_days)], 0
 
     def __len__(self) -> int:
         return sum([len(page.verdicts) for page in self.pages])
