@@ -1,3 +1,4 @@
+import logging
 import os
 import tempfile
 import time
@@ -41,6 +42,12 @@ def level(request):
     kernels.use(getattr(request, "param", before))
     yield kernels.level
     kernels.use(before)
+
+
+@pytest.fixture(autouse=True)
+def _forget_the_commands_log_level():
+    yield
+    logging.getLogger("ebbing").setLevel(logging.NOTSET)
 
 
 @pytest.fixture(params=["UTC", "America/Los_Angeles", "Asia/Kathmandu", "Pacific/Kiritimati"])
