@@ -18,7 +18,7 @@ EXAMPLES = 100
 class TimeColumn:
     def __init__(self, target: Target, field: str, seen: Iterable[Any] | None = None) -> None:
         """`seen` holds values that were read from the column. Without it, some are fetched."""
-        self._target, self._field, self._seen = target, field, seen
+        self._target, self._seen = target, seen
         self._column = target.column[field]
         self._kind = target.catalog.kind(self._column.name)
 
