@@ -8,12 +8,16 @@ from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
-import bson
-from bson.codec_options import DatetimeConversion
-from bson.raw_bson import RawBSONDocument
-from pymongo import DeleteOne, ReadPreference, UpdateOne, WriteConcern
-from pymongo.asynchronous.collection import AsyncCollection
-from pymongo.collection import Collection
+try:
+    import bson
+    from bson.codec_options import DatetimeConversion
+    from bson.raw_bson import RawBSONDocument
+    from pymongo import DeleteOne, ReadPreference, UpdateOne, WriteConcern
+    from pymongo.asynchronous.collection import AsyncCollection
+    from pymongo.collection import Collection
+except ModuleNotFoundError as error:
+    # The package that is called bson is another one, and breaks pymongo.
+    raise ModuleNotFoundError(f"{error}. Install the mongodb extra, which is pymongo") from error
 
 from ebbing import Columns, DecayParams
 from ebbing.backend import Adapter, Edit, StoredMemory, blocking
