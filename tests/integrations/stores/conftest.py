@@ -113,7 +113,9 @@ def opener(loop):
 
     @contextmanager
     def entered(context):
-        yield run(context.__aenter__())
+        store = run(context.__aenter__())
+        yield store
+        loop.call_soon_threadsafe(store._task.cancel)  # LangGraph leaves it to the collector
         run(context.__aexit__(None, None, None))
 
     def opener(kind, address, **settings):
