@@ -50,6 +50,13 @@ def _forget_the_commands_log_level():
     logging.getLogger("ebbing").setLevel(logging.NOTSET)
 
 
+@pytest.fixture
+def caplog(caplog):
+    """Hold Ebbing's records alone. Other libraries log from threads and finalizers, in any test."""
+    with caplog.filtering(logging.Filter("ebbing")):
+        yield caplog
+
+
 @pytest.fixture(params=["UTC", "America/Los_Angeles", "Asia/Kathmandu", "Pacific/Kiritimati"])
 def host_zone(request):
     if not hasattr(time, "tzset"):
