@@ -25,7 +25,7 @@ from ebbing.kernels.stored import RUN_ROWS, Stored, unknown_summaries
 from ebbing.ranking.baseline import MIN_SCORES
 
 # The Index itself, this object and the lock with its parts, as tracemalloc finds them.
-_OBJECT_BYTES = 600
+_OBJECT_BYTES = 900
 # With fewer rows there are so few runs that each spans a long time, even after sorting.
 MIN_SORTED_ROWS = 8 * RUN_ROWS
 
