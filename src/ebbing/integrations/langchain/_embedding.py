@@ -5,6 +5,7 @@ from typing import Any
 
 from langchain_core.vectorstores import VectorStore
 
+from ebbing.integrations._embed_once import embed_once
 from ebbing.integrations._private import Overlay
 
 
@@ -34,23 +35,7 @@ def _attributes(store: Any) -> dict[str, Any]:
 def _remembering(attributes: dict[str, Any], models: dict[int, Any]) -> dict[str, Any]:
     """Return a stand-in for each of the attributes that is a model."""
     return {
-        name: models.setdefault(id(value), _with_memory(value))
+        name: models.setdefault(id(value), embed_once(value, "embed_query"))
         for name, value in attributes.items()
         if hasattr(type(value), "embed_query")
     }
-
-
-def _with_memory(model: Any) -> Any:
-    vectors: dict[str, Any] = {}
-
-    def embed_query(*arguments: Any, **keywords: Any) -> Any:
-        if (key := repr((arguments, keywords))) not in vectors:
-            vectors[key] = model.embed_query(*arguments, **keywords)
-        return vectors[key]
-
-    async def aembed_query(*arguments: Any, **keywords: Any) -> Any:
-        if (key := repr((arguments, keywords))) not in vectors:
-            vectors[key] = await model.aembed_query(*arguments, **keywords)
-        return vectors[key]
-
-    return Overlay(model, embed_query=embed_query, aembed_query=aembed_query)

@@ -42,6 +42,7 @@ from ebbing.inputs.fields import Columns
 from ebbing.inputs.tables import Records, find_fields
 from ebbing.inputs.times import instants_of
 from ebbing.inputs.window import ALL_TIME, Window
+from ebbing.integrations._embed_once import embed_once
 from ebbing.integrations._private import Overlay, require_names
 
 Namespace: TypeAlias = tuple[str, ...]
@@ -107,40 +108,12 @@ def _apply(item: Item, values: Mapping[Keys, Any]) -> None:
     item.value, item.updated_at = patched(item.value, patch), updated_at or item.updated_at
 
 
-class QueryEmbedder(Embeddings):
-    """Embeds the query of one search once, however often the store asks."""
-
-    def __init__(self, model: Embeddings) -> None:
-        self._model = model
-        self._vectors: dict[tuple[str, ...], list[list[float]]] = {}
-
-    def embed_documents(self, texts: list[str]) -> list[list[float]]:
-        if (key := tuple(texts)) not in self._vectors:
-            self._vectors[key] = self._model.embed_documents(texts)
-        return self._vectors[key]
-
-    async def aembed_documents(self, texts: list[str]) -> list[list[float]]:
-        if (key := tuple(texts)) not in self._vectors:
-            self._vectors[key] = await self._model.aembed_documents(texts)
-        return self._vectors[key]
-
-    def embed_query(self, text: str) -> list[float]:
-        if (text,) not in self._vectors:
-            self._vectors[text,] = [self._model.embed_query(text)]
-        return self._vectors[text,][0]
-
-    async def aembed_query(self, text: str) -> list[float]:
-        if (text,) not in self._vectors:
-            self._vectors[text,] = [await self._model.aembed_query(text)]
-        return self._vectors[text,][0]
-
-
 class Scope(NamedTuple):
     """What a fetch needs beyond its `SearchOp`."""
 
     columns: Columns
     window: Window = ALL_TIME  # items that were created outside it may be left out
-    embedder: QueryEmbedder | None = None
+    embedder: Embeddings | None = None
 
 
 class Items(ABC):
@@ -165,9 +138,13 @@ class Items(ABC):
                 return list(wait(store.abatch, ops))
         return list(store.batch(ops))
 
-    def query_embedder(self) -> QueryEmbedder | None:
+    def query_embedder(self) -> Embeddings | None:
+        """Return a model for one search. The SQL stores embed a query as a document."""
         model = getattr(self.store, "embeddings", None)
-        return QueryEmbedder(model) if isinstance(model, Embeddings) else None
+        if not isinstance(model, Embeddings):
+            return None
+        embedder: Embeddings = embed_once(model, "embed_query", "embed_documents")
+        return embedder
 
     def with_notes(self, items: list[SomeItem]) -> list[SomeItem]:
         """Return the memories among some items, each with any edits that are kept apart."""
