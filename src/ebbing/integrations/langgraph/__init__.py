@@ -134,9 +134,7 @@ class DecayStore(Adapter, BaseStore):
         return list(map(_read_id, [ids] if is_one else ids))
 
     def _peek(self, ids: list[Id]) -> list[Item]:
-        """Read items, with no effect on their time to live."""
-        found = self._items.batch([GetOp(*id, refresh_ttl=False) for id in ids]) if ids else []
-        return self._items.with_notes([item for item in found if item is not None])
+        return self._items.with_notes(self._items.peek(ids))
 
     def _refresh_ttl(self, ids: list[Id]) -> None:
         if ids and self.store.supports_ttl:

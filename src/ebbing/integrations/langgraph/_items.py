@@ -138,6 +138,11 @@ class Items(ABC):
                 return list(wait(store.abatch, ops))
         return list(store.batch(ops))
 
+    def peek(self, ids: list[Id]) -> list[Item]:
+        """Read those of the items that exist, with no effect on their time to live."""
+        found = self.batch([GetOp(*id, refresh_ttl=False) for id in ids]) if ids else []
+        return [item for item in found if item is not None]
+
     def query_embedder(self) -> Embeddings | None:
         """Return a model for one search. The SQL stores embed a query as a document."""
         model = getattr(self.store, "embeddings", None)
@@ -278,7 +283,7 @@ class NotedItems(Items):
         return found[:wanted]
 
     def read(self, ids: list[Id]) -> list[StoredMemory]:
-        items = self._get(ids)
+        items = self.peek(ids)
         return [
             memory_of(_noted(item, patch), (_digest(item), patch))
             for item, patch in zip(items, self._notes(items), strict=True)
@@ -306,15 +311,11 @@ class NotedItems(Items):
 
     def _notes(self, items: list[SomeItem]) -> list[Metadata]:
         keys = [_note_key(id_of(item)) for item in items]
-        notes = {note.key: note.value for note in self._get([(NOTES, key) for key in keys])}
+        notes = {note.key: note.value for note in self.peek([(NOTES, key) for key in keys])}
         return [
             notes[key]["patch"] if key in notes and notes[key]["digest"] == _digest(item) else {}
             for key, item in zip(keys, items, strict=True)
         ]
-
-    def _get(self, ids: list[Id]) -> list[Item]:
-        found = self.batch([GetOp(*id, refresh_ttl=False) for id in ids]) if ids else []
-        return [item for item in found if item is not None]
 
 
 def _unseen(page: list[SomeItem], seen: set[Id]) -> list[SomeItem]:
