@@ -1,10 +1,9 @@
 """What reaches the terminal: errors in the command's own terms, and no control characters."""
 
 import json
-import math
-from typing import Any
 
 from ebbing.inputs.absent import AbsentFields
+from ebbing.inputs.parameters import without_non_finite
 from ebbing.inputs.text import printable
 from ebbing.inputs.times import WrongUnit
 from ebbing.settings import as_toml
@@ -40,15 +39,7 @@ def as_text(value: object) -> str:
 
 def as_json(value: object) -> str:
     """JSON has no infinity, so an endless wait is null."""
-
-    def finite(value: Any) -> Any:
-        if isinstance(value, dict):
-            return {key: finite(each) for key, each in value.items()}
-        if isinstance(value, list | tuple):
-            return list(map(finite, value))
-        return None if isinstance(value, float) and not math.isfinite(value) else value
-
-    return json.dumps(finite(value), default=as_text)
+    return json.dumps(without_non_finite(value), default=as_text)
 
 
 def printable_lines(text: str) -> str:

@@ -63,6 +63,15 @@ def read_choice(value: Any, name: str, choices: Iterable[str]) -> str:
     raise ValueError(f"unknown {name} {shown(value)}.{hint} Valid: {listed(valid)}")
 
 
+def without_non_finite(data: Any) -> Any:
+    """Return plain data with None for each infinity and NaN, since JSON has neither."""
+    if isinstance(data, dict):
+        return {key: without_non_finite(value) for key, value in data.items()}
+    if isinstance(data, list | tuple):
+        return list(map(without_non_finite, data))
+    return None if isinstance(data, float) and not math.isfinite(data) else data
+
+
 def read_keys(values: Any, name: str, valid: Iterable[str]) -> dict[str, Any]:
     """Return a mapping with each key as `read_choice` reads it."""
     if not isinstance(values, Mapping):

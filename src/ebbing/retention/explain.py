@@ -5,6 +5,7 @@ import math
 from typing import Any
 
 from ebbing.inputs.hints import Days, Number
+from ebbing.inputs.parameters import without_non_finite
 from ebbing.retention.params import DecayParams
 from ebbing.retention.score import days_until_cold, read_memories, retention_score
 
@@ -38,12 +39,8 @@ class Explanation:
 
     def to_dict(self) -> dict[str, Any]:
         """Return data that is valid JSON, in which a number that is not finite is None."""
-        values = dataclasses.asdict(self)
-        values["params"] = {k: None if v == math.inf else v for k, v in values["params"].items()}
-        return {
-            name: None if isinstance(value, float) and not math.isfinite(value) else value
-            for name, value in values.items()
-        }
+        values: dict[str, Any] = without_non_finite(dataclasses.asdict(self))
+        return values
 
     def __str__(self) -> str:
         if self.cold:

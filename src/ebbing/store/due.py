@@ -1,12 +1,12 @@
 """The retention parameters, and the `due_at` column that follows from them."""
 
 import json
-import math
 from functools import lru_cache
 from sqlite3 import Cursor
 
 import numpy as np
 
+from ebbing.inputs.parameters import without_non_finite
 from ebbing.kernels.interface import Booleans, Floats
 from ebbing.retention.params import DecayParams
 from ebbing.retention.score import days_until_cold
@@ -28,7 +28,7 @@ def _params_from(text: str) -> DecayParams:
 
 def save_params(db: Cursor, params: DecayParams) -> None:
     # JSON has no infinity, and `DecayParams.from_dict` reads a null wait as an endless one.
-    values = {name: None if v == math.inf else v for name, v in params.to_dict().items()}
+    values = without_non_finite(params.to_dict())
     db.execute("REPLACE INTO settings VALUES ('params', ?)", (json.dumps(values),))
     refresh_due(db, f"tier = '{DECAYING_TIER}' AND evicted_at IS NULL")
 
